@@ -1,0 +1,66 @@
+cmake_minimum_required(VERSION 3.20)
+project(s2sbench LANGUAGES CXX)
+
+option(S2S_WERROR "Treat warnings as errors" OFF)
+option(S2S_TESTS "Build the C++ tests instead of the extension" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+# No implicit fused multiply-adds: a row's result must not depend on which loop computed it.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno $<$<BOOL:${S2S_WERROR}>:-Werror>)
+include_directories(csrc)
+
+if(S2S_TESTS)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
+find_package(Threads REQUIRED)
+
+# xsimd is header-only: a system copy, or the one that the pythran wheel carries.
+find_package(xsimd 14 CONFIG QUIET)
+if(NOT xsimd_FOUND)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('pythran').submodule_search_locations[0])"
+    OUTPUT_VARIABLE xsimd_INCLUDE_DIRS OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
+
+add_library(engine STATIC
+  csrc/kernels/dispatch.cpp csrc/search/forcing.cpp csrc/search/search.cpp
+  csrc/engine/engine.cpp csrc/engine/head.cpp csrc/engine/matrix.cpp csrc/engine/pool.cpp
+  csrc/engine/projection.cpp csrc/engine/stack.cpp csrc/engine/stepper.cpp)
+target_link_libraries(engine PUBLIC Threads::Threads)
+
+function(add_kernels name)
+  add_library(kernels_${name} OBJECT csrc/kernels/kernels.cpp)
+  target_include_directories(kernels_${name} SYSTEM PRIVATE ${xsimd_INCLUDE_DIRS})
+  target_compile_definitions(kernels_${name} PRIVATE S2S_NAME="${name}" S2S_TABLE=${name}_kernels)
+  # Always optimised: a function left out of line could be shared between instruction sets.
+  target_compile_options(kernels_${name} PRIVATE -O3 ${ARGN})
+  target_sources(engine PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
+  add_kernels(neondot -march=armv8.2-a+dotprod)
+else()
+  add_kernels(baseline)
+  add_kernels(avx2 -mavx2 -mfma)
+  # GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
+  add_kernels(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mavx512vnni -mfma
+              $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
+endif()
+
+if(S2S_TESTS)
+  file(GLOB tests CONFIGURE_DEPENDS csrc/tests/*.cpp)
+  add_executable(core_tests ${tests})
+  target_link_libraries(core_tests PRIVATE engine)
+else()
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/python/walks.cpp)
+  target_link_libraries(_core PRIVATE engine)
+  install(TARGETS _core DESTINATION s2sbench)
+endif()

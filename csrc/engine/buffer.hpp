@@ -1,0 +1,50 @@
+// Aligned memory that only grows, so that the step loop allocates nothing.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <memory>
+#include <new>
+
+namespace s2s {
+
+template <class T>
+constexpr T round_up(T n, T unit) {
+  return (n + unit - 1) / unit * unit;
+}
+
+template <class T>
+class Buffer {
+ public:
+  // Room for n values. Growing discards the contents.
+  T* reserve(std::size_t n) {
+    if (n <= capacity_) return data();
+    // Huge pages spare the TLB, and spread weights evenly over the cache's sets.
+    const std::size_t unit = n * sizeof(T) >= kHugePage / 4 ? kHugePage : 64;
+    const std::size_t bytes = round_up(n * sizeof(T), unit);
+    capacity_ = 0;
+    data_.reset();
+    data_.reset(static_cast<T*>(std::aligned_alloc(unit, bytes)));
+    if (!data_) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    if (unit == kHugePage) madvise(data(), bytes, MADV_HUGEPAGE);
+#endif
+    capacity_ = bytes / sizeof(T);
+    return data();
+  }
+
+  T* data() const { return data_.get(); }
+  T& operator[](std::size_t i) const { return data()[i]; }
+
+ private:
+  static constexpr std::size_t kHugePage = 2 << 20;
+  struct Free {
+    void operator()(T* memory) const { std::free(memory); }
+  };
+
+  std::unique_ptr<T, Free> data_;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace s2s

@@ -1,0 +1,75 @@
+#include "engine/matrix.hpp"
+
+#include <algorithm>
+
+namespace s2s {
+namespace {
+
+int words_for(Format format, int width) {
+  const int per_word = format == Format::f32 ? 1 : format == Format::i16 ? 2 : 4;
+  return round_up(width, kLanes) / per_word;
+}
+
+}  // namespace
+
+void Operand::reset(const Kernels& kernels, Format format, int width, int rows) {
+  kernels_ = &kernels;
+  format_ = format;
+  width_ = width;
+  words_ = words_for(format, width);
+  rows_ = rows;
+  data_.reserve(std::size_t(rows) * words_);
+  rounding_.reserve(rows);
+  base.reserve(rows);
+  const int padded = round_up(width, kLanes);
+  if (padded != width) std::fill_n(padded_.reserve(padded) + width, padded - width, 0.f);
+}
+
+void Operand::set(int row, const float* values) {
+  const int padded = round_up(width_, kLanes);
+  if (padded != width_) values = std::copy_n(values, width_, padded_.data()) - width_;
+  rounding_[row] = kernels_->quantise(values, padded, format_, &data_[std::size_t(row) * words_]);
+}
+
+Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, const Source& source)
+    : kernels_(&kernels),
+      format_(format),
+      columns_(round_up(columns, kColumns)),
+      depth_(depth),
+      words_(words_for(format, depth)) {
+  data_.reserve(std::size_t(columns_) * words_);
+  scales_.reserve(columns_);
+  const std::int32_t bias = format == Format::i8 && kernels.biased_bytes ? 0x80808080 : 0;
+  std::vector<float> weights(depth);
+  Operand panel;
+  prepare(panel, kernels.panel);
+  std::int32_t* out = data_.data();
+  for (int first = 0; first < columns_; first += kernels.panel) {
+    for (int i = 0; i < kernels.panel; ++i) {
+      std::ranges::fill(weights, 0.f);
+      if (first + i < columns) source(first + i, weights.data());
+      panel.set(i, weights.data());
+      scales_[first + i] = panel.rounding(i).scale;
+      max_norm_ = std::max(max_norm_, panel.rounding(i).norm);
+      max_error_ = std::max(max_error_, panel.rounding(i).error);
+    }
+    for (int k = 0; k < words_; ++k)
+      for (int i = 0; i < kernels.panel; ++i) *out++ = panel.words(i)[k] ^ bias;
+  }
+}
+
+std::size_t Matrix::multiply(const Operand& x, int begin, int end, float* out,
+                             std::size_t stride) const {
+  kernels_->multiply({format_, x.rows_, words_, begin, end, x.data_.data(), x.rounding_.data(),
+                      data_.data(), scales_.data(), x.base.data(), out, stride});
+  return std::size_t(x.rows_) * (end - begin) * depth_;
+}
+
+// x·w − x̂·ŵ = x·(w − ŵ) + (x − x̂)·ŵ, and Cauchy–Schwarz bounds both terms. The last term covers
+// the rounding of the fp32 arithmetic.
+float Matrix::error_bound(const Rounding& row) const {
+  return row.norm * max_error_ + row.error * (max_norm_ + max_error_) +
+         1e-5f * row.norm * max_norm_;
+}
+
+}  // namespace s2s

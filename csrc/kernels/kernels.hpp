@@ -1,0 +1,74 @@
+// The arithmetic of decoding, as one table of functions per instruction set.
+// This header is compiled with every set's flags, so it holds plain data and no code.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace s2s {
+
+inline constexpr int kLanes = 16;       // Rows and hidden units are padded to this many values.
+inline constexpr int kColumns = 64;     // Matrix columns are padded to this many.
+inline constexpr int kShortSpan = 128;  // i16 products are summed in 32 bits over this many terms.
+
+enum class Format { f32, i16, i8 };
+enum class Cell { lstm, gru, rnn };
+
+// What rounding did to one row: row ≈ scale × integers.
+struct Rounding {
+  float scale = 1;
+  float norm = 0;        // ‖row‖₂
+  float error = 0;       // ‖row − scale × integers‖₂
+  std::int32_t sum = 0;  // Σ integers
+};
+
+// out[r][c − begin] = x[r] · weights[c] + base[r][c], for c in [begin, end).
+// Values travel in 32-bit words: one f32, two i16 or four i8.
+struct Product {
+  Format format;
+  int rows, words, begin, end;
+  const std::int32_t* x;        // [rows][words]
+  const Rounding* rounding;     // [rows]
+  const std::int32_t* weights;  // [columns / panel][words][panel]
+  const float* scales;          // [columns]
+  const float* const* base;     // [rows]
+  float* out;
+  std::size_t out_stride;
+};
+
+// One row's step over `units` hidden units. Gates lie as [units / kLanes][gate][kLanes].
+struct CellStep {
+  const float* input;
+  const float* constant;  // Added to `input`; may be null.
+  const float* recurrent;
+  const float* previous;  // c for an LSTM, h otherwise.
+  float* h;
+  float* c;
+  int units;
+};
+
+// A run of logits: its maximum, and Σ exp(logit − max).
+struct Mass {
+  float max, sum;
+};
+
+struct Kernels {
+  const char* name;
+  int panel;          // Columns that are packed together.
+  bool biased_bytes;  // i8 weights are stored plus 128.
+  bool fast_shorts;   // i16 products outrun f32 ones.
+
+  // Below, `n` is a multiple of kLanes, except in `dot`.
+  Rounding (*quantise)(const float* row, int n, Format format, std::int32_t* out);
+  void (*multiply)(const Product& product);
+  void (*cell)(Cell cell, const CellStep& step);
+  // Also writes kLanes maxima: number i is that of the logits at i modulo kLanes.
+  Mass (*mass)(const float* logits, int n, float* lane_maxima);
+  // The k-th largest distinct value, or −∞.
+  float (*kth_largest)(const float* values, int n, int k);
+  // Writes first + i for each values[i] ≥ floor, and returns their count.
+  int (*select)(const float* values, int n, float floor, int first, int* out);
+  float (*dot)(const float* a, const float* b, int n);
+};
+
+}  // namespace s2s

@@ -1,0 +1,161 @@
+// Rounding rows to integers, and the packed matrix product.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/simd.hpp"
+
+namespace s2s {
+namespace {
+
+constexpr int kPanel = kTileVectors * kWidth;
+
+template <class Integer>
+S2S_INLINE void store_narrow(Ints values, std::int32_t* out, int at) {
+  using Wide [[gnu::vector_size(kWidth * 4)]] = std::int32_t;
+  using Narrow [[gnu::vector_size(kWidth * sizeof(Integer))]] = Integer;
+  const Narrow narrow = __builtin_convertvector(Wide(values.data), Narrow);
+  __builtin_memcpy(reinterpret_cast<char*>(out) + at * sizeof(Integer), &narrow, sizeof narrow);
+}
+
+// The step between integers. For i16, each span's norm stays under √2³¹ in both operands, so by
+// Cauchy–Schwarz no 32-bit sum overflows.
+template <class Integer>
+S2S_INLINE Rounding choose_scale(const float* row, int n) {
+  Floats largest(0.f);
+  float total = 0, heaviest = 0;
+  for (int begin = 0; begin < n; begin += kShortSpan) {
+    Floats squares(0.f);
+    for (int i = begin; i < n && i < begin + kShortSpan; i += kWidth) {
+      const Floats x = load(row + i);
+      largest = xsimd::max(largest, xsimd::abs(x));
+      squares = xsimd::fma(x, x, squares);
+    }
+    const float span = xsimd::reduce_add(squares);
+    total += span;
+    heaviest = span > heaviest ? span : heaviest;
+  }
+  float scale = xsimd::reduce_max(largest) / (sizeof(Integer) == 1 ? 127.f : 32767.f);
+  const float safe = sizeof(Integer) == 1 ? 0 : __builtin_sqrtf(heaviest) / 46300.f;
+  scale = safe > scale ? safe : scale;
+  return {scale > 1e-20f ? scale : 1e-20f, __builtin_sqrtf(total), 0, 0};
+}
+
+template <class Integer>
+Rounding round_row(const float* row, int n, std::int32_t* out) {
+  Rounding result = choose_scale<Integer>(row, n);
+  const Floats scale(result.scale), inverse(1 / result.scale);
+  Floats errors(0.f);
+  Ints sum(0);
+  for (int i = 0; i < n; i += kWidth) {
+    const Floats x = load(row + i);
+    const Ints rounded = xsimd::nearbyint_as_int(x * inverse);
+    const Floats error = xsimd::fnma(xsimd::to_float(rounded), scale, x);
+    errors = xsimd::fma(error, error, errors);
+    if constexpr (sizeof(Integer) == 1) sum += rounded;
+    store_narrow<Integer>(rounded, out, i);
+  }
+  result.error = __builtin_sqrtf(xsimd::reduce_add(errors));
+  result.sum = xsimd::reduce_add(sum);
+  return result;
+}
+
+Rounding quantise(const float* row, int n, Format format, std::int32_t* out) {
+  if (format == Format::i16) return round_row<std::int16_t>(row, n, out);
+  if (format == Format::i8) return round_row<std::int8_t>(row, n, out);
+  __builtin_memcpy(out, row, sizeof(float) * n);
+  return {1, 0, 0, 0};
+}
+
+template <Format F>
+using Sum = std::conditional_t<F == Format::f32, Floats, Ints>;
+
+template <Format F>
+S2S_INLINE Sum<F> accumulate(Sum<F> sum, Ints w, Ints x) {
+  if constexpr (F == Format::i16) return dot_shorts(sum, w, x);
+  if constexpr (F == Format::i8) return dot_bytes(sum, w, x);
+  if constexpr (F == Format::f32)
+    return xsimd::fma(xsimd::bitwise_cast<float>(w), xsimd::bitwise_cast<float>(x), sum);
+}
+
+template <Format F>
+S2S_INLINE Floats rescale(Sum<F> sum, const float* scales, float row_scale, Floats base) {
+  if constexpr (F == Format::f32)
+    return sum + base;
+  else
+    return xsimd::fma(xsimd::to_float(sum), load(scales) * row_scale, base);
+}
+
+// R rows by one panel, over words [first, last). Each output is one sum in the order of the words,
+// whatever R is: that makes a row's result independent of its batch.
+template <Format F, int R>
+S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int last) {
+  const std::size_t words = p.words;
+  const std::int32_t* x = p.x + row * words;
+  const std::int32_t* panel = p.weights + column * words;
+  Sum<F> sums[R][kTileVectors];
+#pragma GCC unroll 8
+  for (int r = 0; r < R; ++r)
+#pragma GCC unroll 4
+    for (int v = 0; v < kTileVectors; ++v)
+      sums[r][v] = F == Format::i8 && kBiasedBytes ? -128 * p.rounding[row + r].sum : 0;
+
+  std::size_t k = first;
+  do {
+    Ints w[kTileVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kTileVectors; ++v)
+      w[v] = Ints::load_aligned(panel + k * kPanel + v * kWidth);
+#pragma GCC unroll 8
+    for (int r = 0; r < R; ++r) {
+      const Ints word(x[r * words + k]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kTileVectors; ++v) sums[r][v] = accumulate<F>(sums[r][v], w[v], word);
+    }
+  } while (++k < std::size_t(last));
+
+  const float* scales = p.scales + column;
+#pragma GCC unroll 8
+  for (int r = 0; r < R; ++r) {
+    float* out = p.out + (row + r) * p.out_stride + (column - p.begin);
+    const float* base = first == 0 ? p.base[row + r] + column : out;
+    const float scale = p.rounding[row + r].scale;
+#pragma GCC unroll 4
+    for (int v = 0; v < kTileVectors; ++v) {
+      const int at = v * kWidth;
+      rescale<F>(sums[r][v], scales + at, scale, load(base + at)).store_unaligned(out + at);
+    }
+  }
+}
+
+template <Format F, int R = kTileRows>
+void tile(const Product& p, int row, int column, int height) {
+  if constexpr (R > 1)
+    if (height < R) return tile<F, R - 1>(p, row, column, height);
+  const int span = F == Format::i16 ? kShortSpan / 2 : p.words;
+  for (int first = 0; first < p.words; first += span)
+    tile_span<F, R>(p, row, column, first, first + span < p.words ? first + span : p.words);
+}
+
+template <Format F>
+void multiply_as(const Product& p) {
+  // Tiles of even height: a short last one would wait on memory.
+  const int tiles = (p.rows + kTileRows - 1) / kTileRows;
+  const int low = p.rows / tiles, taller = p.rows % tiles;
+  for (int column = p.begin; column < p.end; column += kPanel)
+    for (int t = 0, row = 0; t < tiles; ++t) {
+      const int height = low + (t < taller);
+      tile<F>(p, row, column, height);
+      row += height;
+    }
+}
+
+void multiply(const Product& p) {
+  if (p.rows == 0) return;
+  if (p.format == Format::f32) multiply_as<Format::f32>(p);
+  if (p.format == Format::i16) multiply_as<Format::i16>(p);
+  if (p.format == Format::i8) multiply_as<Format::i8>(p);
+}
+
+}  // namespace
+}  // namespace s2s

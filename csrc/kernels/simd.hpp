@@ -1,0 +1,106 @@
+// The vector types of the instruction set being compiled, and the steps that need intrinsics.
+// All of it has internal linkage, or the linker could hand one set's code to another's caller.
+#pragma once
+
+#include <xsimd/xsimd.hpp>
+
+#include "kernels/kernels.hpp"
+
+#define S2S_INLINE [[gnu::always_inline]] inline
+
+namespace s2s {
+namespace {
+
+using Floats = xsimd::batch<float>;
+using Ints = xsimd::batch<std::int32_t>;
+constexpr int kWidth = Floats::size;
+constexpr float kInfinity = __builtin_inff();
+
+// kTileRows × kTileVectors accumulators, with their operands, fill the register file.
+// dot_shorts and dot_bytes add each word's two or four products to its 32-bit lane.
+#if defined(__AVX512VNNI__)
+
+constexpr int kTileRows = 6, kTileVectors = 4;
+constexpr bool kBiasedBytes = true, kFastShorts = true;
+
+// Given the intrinsics instead, GCC 12 keeps the accumulators on the stack.
+S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) {
+  __m512i result = sum;
+  asm("vpdpwssd %2, %1, %0" : "+v"(result) : "v"(__m512i(w)), "v"(__m512i(x)));
+  return result;
+}
+
+S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
+  __m512i result = sum;
+  asm("vpdpbusd %2, %1, %0" : "+v"(result) : "v"(__m512i(w)), "v"(__m512i(x)));
+  return result;
+}
+
+#elif defined(__AVX2__)
+
+constexpr int kTileRows = 5, kTileVectors = 2;
+constexpr bool kBiasedBytes = false, kFastShorts = true;
+
+S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) { return sum + Ints(_mm256_madd_epi16(w, x)); }
+
+// The byte multiply-add saturates at 32767. With w's sign moved to x it reaches 2 × 127².
+S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
+  const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w));
+  return dot_shorts(sum, pairs, _mm256_set1_epi16(1));
+}
+
+#elif defined(__SSE2__)
+
+constexpr int kTileRows = 4, kTileVectors = 2;
+constexpr bool kBiasedBytes = false, kFastShorts = true;
+
+S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) { return sum + Ints(_mm_madd_epi16(w, x)); }
+
+S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
+  const auto even = [](__m128i bytes) { return _mm_srai_epi16(_mm_slli_epi16(bytes, 8), 8); };
+  const auto odd = [](__m128i bytes) { return _mm_srai_epi16(bytes, 8); };
+  return dot_shorts(dot_shorts(sum, even(w), even(x)), odd(w), odd(x));
+}
+
+#elif defined(__aarch64__)
+
+constexpr int kTileRows = 5, kTileVectors = 4;
+constexpr bool kBiasedBytes = false, kFastShorts = false;
+
+S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) {
+  const int16x8_t a = vreinterpretq_s16_s32(w), b = vreinterpretq_s16_s32(x);
+  return sum + Ints(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+}
+
+S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
+  const int8x16_t a = vreinterpretq_s8_s32(w), b = vreinterpretq_s8_s32(x);
+#if defined(__ARM_FEATURE_DOTPROD)
+  return vdotq_s32(sum, a, b);
+#else
+  const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b)), high = vmull_high_s8(a, b);
+  return vpadalq_s16(sum, vpaddq_s16(low, high));
+#endif
+}
+
+#else
+#error "s2sbench builds for x86-64 and AArch64"
+#endif
+
+S2S_INLINE Floats load(const float* from) { return Floats::load_unaligned(from); }
+
+// eˣ for |x| ≤ 87, to a relative 2e-7 × (1 + |x|).
+S2S_INLINE Floats exponential(Floats x) {
+  const Floats log2e(1.44269504f), shift(12582912.f);  // Adding 1.5 × 2²³ rounds to an integer.
+  const Floats shifted = xsimd::fma(x, log2e, shift);
+  const Floats f = xsimd::fms(x, log2e, shifted - shift);
+  Floats p = xsimd::fma(f, Floats(1.3264727e-3f), Floats(9.6715129e-3f));
+  p = xsimd::fma(p, f, Floats(5.5507337e-2f));
+  p = xsimd::fma(p, f, Floats(2.4022242e-1f));
+  p = xsimd::fma(p, f, Floats(6.9314698e-1f));
+  p = xsimd::fma(p, f, Floats(1.f));
+  const Ints exponent = xsimd::bitwise_cast<std::int32_t>(shifted) << 23;
+  return xsimd::bitwise_cast<float>(xsimd::bitwise_cast<std::int32_t>(p) + exponent);
+}
+
+}  // namespace
+}  // namespace s2s
