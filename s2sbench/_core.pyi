@@ -1,0 +1,82 @@
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+_Groups: TypeAlias = Sequence[Sequence[Sequence[int]]]
+_Stack: TypeAlias = tuple[_Array, Sequence[Sequence[_Array]]]
+_Found: TypeAlias = tuple[list[list[Hypothesis]], list[int]]
+
+MAX_BEAM: int
+MAX_LENGTH: int
+MAX_THREADS: int
+
+def instruction_sets() -> list[str]: ...
+
+class Hypothesis(NamedTuple):
+    ids: list[int]
+    score: float
+    truncated: bool
+
+class SearchOptions:
+    beam: int
+    def __init__(
+        self, beam: int, n_best: int, min_len: int, max_len: int, length_penalty: float, margin: float, /
+    ) -> None: ...
+
+class Walk:
+    tokens: _Array
+    parents: _Array
+    sentences: _Array
+    given: _Array
+    k: int
+    allow_eos: bool
+    def __len__(self) -> int: ...
+    def advance(self, tokens: _Array, logp: _Array, /) -> None: ...
+
+class Search(Walk):
+    def __init__(self, options: SearchOptions, sentences: int, /) -> None: ...
+    def found(self) -> _Found: ...
+
+class Forcing(Walk):
+    def __init__(self, targets: _Groups, /) -> None: ...
+    def scores(self) -> list[list[float]]: ...
+
+class Model:
+    def __init__(
+        self,
+        isa: str,
+        precision: str,
+        cell: str,
+        encoder: _Stack,
+        decoder: _Stack,
+        output: tuple[_Array, _Array],
+        /,
+    ) -> None: ...
+
+class Projection:
+    def __init__(
+        self, isa: str, precision: str, weights: _Array, bias: _Array | None, context_width: int, /
+    ) -> None: ...
+    @staticmethod
+    def identity(isa: str, vocabulary: int, /) -> Projection: ...
+
+class Workspace:
+    def __init__(self, threads: int, /) -> None: ...
+    def search(
+        self,
+        models: tuple[Model, ...],
+        sources: _Groups,
+        options: SearchOptions,
+        batch_size: int,
+        exact: bool,
+        /,
+    ) -> _Found: ...
+    def score(
+        self, models: tuple[Model, ...], sources: _Groups, targets: _Groups, batch_size: int, exact: bool, /
+    ) -> list[list[float]]: ...
+    def encode(self, models: tuple[Model, ...], sources: _Groups, /) -> _Array: ...
+    def bind(self, members: tuple[Projection, ...], contexts: Sequence[_Array], exact: bool, /) -> None: ...
+    def answer(self, walk: Walk, features: Sequence[_Array], /) -> tuple[_Array, _Array]: ...
+    def take_work(self) -> dict[str, int]: ...

@@ -1,0 +1,64 @@
+"""Options that several commands share."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from s2sbench import settings
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+Models = Annotated[
+    list[Path],
+    typer.Argument(metavar="MODEL...", help="A model directory or an export; several make an ensemble."),
+]
+Backend = Annotated[str, typer.Option(help="auto, native, torchscript or eager.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[str, typer.Option(help="screened (fp32's outputs, sooner), fp32, or int8 (lossy).")]
+Threads = Annotated[int | None, typer.Option(help="CPU threads. Default: all cores.")]
+Plugins = Annotated[str, typer.Option(help="Plugins that training was given as files, named again.")]
+Encoding = Annotated[str | None, typer.Option(help="The input's encoding, where detection fails.")]
+
+
+def _parameter(name: str, panel: str) -> inspect.Parameter:
+    field = settings.FIELDS[name]
+    kind, text, flag = settings.required_type(field.type), field.metadata["help"], settings.flag(name)
+    metavar = None
+    if typing.get_origin(kind) is typing.Literal:
+        kind, metavar, text = str, "NAME", f"{text} One of {', '.join(typing.get_args(kind))}."
+    elif typing.get_origin(kind) is tuple:
+        kind, metavar = str, "A,B"
+    flag = f"{flag}/--no-{flag[2:]}" if kind is bool and field.default is None else flag
+    option = typer.Option(None, flag, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)
+
+
+def with_settings(names: Iterable[str]) -> Callable[[Command], Command]:
+    """Gives a command that takes `**settings` a flag for each of these."""
+    wanted = set(names)
+
+    def decorate(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        flags = [
+            _parameter(f.name, panel)
+            for panel, group in settings.GROUPS.items()
+            for f in fields(group)
+            if f.name in wanted
+        ]
+        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *flags]}
+        return command
+
+    return decorate
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    """Data goes out as UTF-8, whatever the locale."""
+    sys.stdout.buffer.write("".join([f"{line}\n" for line in lines]).encode())
+    sys.stdout.buffer.flush()

@@ -1,0 +1,33 @@
+import json
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from s2sbench import settings as options
+from s2sbench.cli.common import with_settings, write_lines
+
+
+@with_settings(field.name for field in fields(options.DataSettings))
+def command(
+    dump: Annotated[bool, typer.Option("--dump", help="Write every pair as read, as JSON lines.")] = False,
+    config: Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")] = None,
+    **settings: Any,
+) -> None:
+    """Show how data is read, split and tokenised."""
+    from s2sbench.data import corpus
+    from s2sbench.report.corpus import show_corpus
+    from s2sbench.report.terminal import make_console
+    from s2sbench.report.wording import visible
+
+    given = options.given(settings | {"config": config})
+    data = options.build(options.DataSettings, given, corpus.defaults(given))
+    if not dump:
+        show_corpus(corpus.load_corpus(data), make_console(), suggest=not data.task)
+        return
+    for reading in corpus.read(data).values():
+        write_lines(json.dumps({"source": s, "target": t}, ensure_ascii=False) for s, t in reading.pairs)
+        for note in reading.notes():
+            print(visible(note), file=sys.stderr)

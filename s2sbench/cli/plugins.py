@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.callback(invoke_without_command=True)
+def _list(context: typer.Context) -> None:
+    """List the installed plugins, or check one."""
+    if context.invoked_subcommand:
+        return
+    from s2sbench.plugins.registry import installed
+    from s2sbench.report.terminal import make_console, table
+
+    names = [entry.name for entry in installed()]
+    rows = [
+        [
+            entry.name + " (name clash)" * (names.count(entry.name) > 1),
+            entry.kind,
+            entry.package,
+            entry.point.value,
+        ]
+        for entry in installed()
+    ]
+    make_console().print(table(["plugin", "kind", "package", "code"], rows, 4))
+
+
+@app.command()
+def check(name: Annotated[str, typer.Argument(help="A plugin's name, or FILE.py:name.")]) -> None:
+    """Test a plugin against its contract. Exits with 1 if it breaks it."""
+    from s2sbench.plugins.check import check_plugin
+    from s2sbench.plugins.variant import parse_plugin
+    from s2sbench.report.terminal import make_console, plain
+
+    console, failed = make_console(), False
+    for finding in check_plugin(parse_plugin(name)):
+        mark, style = (
+            ("ok", "green")
+            if not finding.problem
+            else ("FAIL", "red")
+            if finding.required
+            else ("note", "yellow")
+        )
+        problem = f": {finding.problem}" if finding.problem else ""
+        console.print(plain(f"{mark:<4}", style), plain(finding.check + problem), soft_wrap=True)
+        failed |= mark == "FAIL"
+    raise typer.Exit(int(failed))

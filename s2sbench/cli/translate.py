@@ -1,0 +1,50 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from s2sbench.cli import common
+
+
+def command(
+    models: common.Models,
+    beam: Annotated[int, typer.Option(help="1 is greedy.")] = 5,
+    n_best: Annotated[
+        int | None, typer.Option(help="Write N outputs a source, as a Moses n-best list.")
+    ] = None,
+    length_penalty: Annotated[float, typer.Option(help="Rank outputs by score / length^X.")] = 0.0,
+    min_len: Annotated[int, typer.Option(help="Fewest tokens in an output.")] = 0,
+    max_len: Annotated[
+        int | None, typer.Option(help="Most tokens. Default: from the training targets.")
+    ] = None,
+    batch_size: Annotated[int, typer.Option(help="Most sentences in a batch.")] = 64,
+    backend: common.Backend = "auto",
+    device: common.Device = "auto",
+    precision: common.Precision = "screened",
+    threads: common.Threads = None,
+    plugins: common.Plugins = "",
+    encoding: common.Encoding = None,
+) -> None:
+    """Translate stdin to stdout, one line for each line."""
+    from s2sbench.data.text import stream_lines
+    from s2sbench.decoding import nbest
+    from s2sbench.decoding.loading import load
+
+    translator = load(models, backend, device, precision, threads, plugins)
+    options = {
+        "beam": beam,
+        "batch_size": batch_size,
+        "min_len": min_len,
+        "max_len": max_len,
+        "length_penalty": length_penalty,
+    }
+    translator.search(
+        [], n_best=1 if n_best is None else n_best, **options
+    )  # Refuses bad options before any input.
+    done = 0
+    for lines in stream_lines(sys.stdin.buffer, encoding):
+        if n_best is None:
+            common.write_lines(translator.translate(lines, **options))
+        else:
+            common.write_lines(map(str, nbest.decode(translator, lines, done, n_best=n_best, **options)))
+        done += len(lines)

@@ -1,0 +1,1 @@
+"""Text to ids: readers, tokenizers, vocabularies, splits and batches. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Ids to hypotheses. The native backend imports no torch."""

@@ -1,0 +1,58 @@
+"""What the Translator asks of a backend."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from s2sbench import _core
+
+Ids = Sequence[int]
+Sources = Sequence[Sequence[Ids]]  # [member][sentence]
+Found = tuple[list[list[_core.Hypothesis]], list[int]]  # The n-best, and which met a close call.
+
+
+class Backend(ABC):
+    """Decodes with one model or an ensemble. `exact` asks for fp32, whatever the precision."""
+
+    name: str
+    device = "cpu"
+    note = ""  # Anything that results should say about how it ran.
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._idle = [_core.Workspace(threads)]
+
+    def borrow(self) -> _core.Workspace:
+        """A workspace to `give_back`. Popping is atomic, so threads and forks need no lock."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _core.Workspace(self.threads)
+
+    def give_back(self, workspace: _core.Workspace) -> None:
+        self._idle.append(workspace)
+
+    def take_work(self) -> Counter[str]:
+        """What the C++ kernels have executed since this was last called."""
+        work: Counter[str] = Counter()
+        for workspace in self._idle:
+            work.update(workspace.take_work())
+        return work
+
+    @abstractmethod
+    def search(
+        self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool
+    ) -> Found: ...
+
+    @abstractmethod
+    def score(
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool
+    ) -> list[list[float]]:
+        """The log-probability of each of each sentence's targets."""
+
+    @abstractmethod
+    def encode(self, sources: Sources) -> NDArray[Any]:
+        """The first member's top encoder layer's final h."""

@@ -1,0 +1,28 @@
+"""Chooses between the eager and the scripted form of each member, and between CPU and GPU."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from s2sbench import scripting
+from s2sbench.decoding.stepping import CpuBackend, TorchBackend
+from s2sbench.model.seq2seq import restore_model
+
+if TYPE_CHECKING:
+    from s2sbench.decoding.loading import Member
+
+
+def _module(member: "Member", backend: str) -> Any:
+    module = member.module
+    if module is None or (backend == "eager" and scripting.is_scripted(module)):
+        module = restore_model(member.config, member.weights)
+    return scripting.script(module, member.config.variant.name) if backend == "torchscript" else module
+
+
+def torch_backend(
+    members: Sequence["Member"], backend: str, device: str, precision: str, threads: int
+) -> TorchBackend:
+    if backend == "auto":
+        backend = "torchscript" if all(scripting.is_scripted(m.module) for m in members) else "auto"
+    modules = [_module(member, backend) for member in members]
+    name, configs = backend.replace("auto", "eager"), [member.config for member in members]
+    return CpuBackend(name, modules, configs, precision, threads)

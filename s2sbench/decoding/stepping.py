@@ -1,0 +1,144 @@
+"""The eager and torchscript backends: torch runs the recurrence, C++ the output head and the search."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from s2sbench import _core, machine
+from s2sbench.data.batches import Sentences
+from s2sbench.decoding.backend import Backend, Found, Ids, Sources
+from s2sbench.decoding.slots import Slots
+from s2sbench.errors import UsageError
+from s2sbench.store.models import ModelConfig
+
+_MOST_LOGITS = 1 << 27  # Of a batch's projected contexts.
+
+
+class TorchBackend(Backend):
+    """Batching, for modules shaped like Seq2Seq. Subclasses take a batch through a walk."""
+
+    def __init__(
+        self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], threads: int
+    ) -> None:
+        super().__init__(threads)
+        self.name, self.modules, self.configs = name, modules, configs
+
+    def drive(self, walk: _core.Walk, sources: Sources, exact: bool) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        try:
+            with torch.inference_mode():
+                yield
+        finally:
+            torch.set_num_threads(before)
+
+    def pad(self, member: int, sources: Sequence[Ids], width: int = 1) -> list[Tensor]:
+        try:
+            ids, lengths = Sentences(sources).padded(width=width)
+        except OverflowError as error:
+            raise UsageError("a source id is outside the vocabulary.") from error
+        if ids.min() < 0 or ids.max() >= len(self.configs[member].source):
+            raise UsageError(f"a source id is outside the vocabulary of {len(self.configs[member].source)}.")
+        if ids.shape[1] > _core.MAX_LENGTH:
+            raise UsageError(f"a source is longer than {_core.MAX_LENGTH} tokens.")
+        return [torch.from_numpy(array).to(self.device) for array in (ids, lengths)]
+
+    def _batches(self, sources: Sources, size: int) -> Iterator[tuple[list[int], Sources]]:
+        if size < 1:
+            raise UsageError("batch_size must be at least 1.")
+        size = min(size, max(1, _MOST_LOGITS // len(self.configs[0].target)))
+        order = sorted(range(len(sources[0])), key=lambda i: len(sources[0][i]))
+        for first in range(0, len(order), size):
+            rows = order[first : first + size]
+            yield rows, [[member[i] for i in rows] for member in sources]
+
+    def search(self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool) -> Found:
+        found, close_calls = {}, []
+        with self.running():
+            for rows, batch in self._batches(sources, batch_size):
+                search = _core.Search(options, len(rows))
+                self.drive(search, batch, exact)
+                hypotheses, close = search.found()
+                found.update(zip(rows, hypotheses, strict=True))
+                close_calls += [rows[i] for i in close]
+        return [found[i] for i in range(len(found))], close_calls
+
+    def score(
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool
+    ) -> list[list[float]]:
+        if any(len(target) > _core.MAX_LENGTH for group in targets for target in group):
+            raise UsageError(f"a target is longer than {_core.MAX_LENGTH} tokens.")
+        scores = {}
+        with self.running():
+            for rows, batch in self._batches(sources, batch_size):
+                forcing = _core.Forcing([targets[i] for i in rows])
+                self.drive(forcing, batch, exact)
+                scores.update(zip(rows, forcing.scores(), strict=True))
+        return [scores[i] for i in range(len(scores))]
+
+    def encode(self, sources: Sources) -> NDArray[Any]:
+        vectors = np.empty((len(sources[0]), self.configs[0].settings.hidden), np.float32)
+        with self.running():
+            for rows, batch in self._batches(sources, 256):
+                state, _, _ = self.modules[0].encoder(*self.pad(0, batch[0]))
+                vectors[rows] = state[0][:, -1].cpu().numpy()
+        return vectors
+
+
+class _Recurrence:
+    """One member's state during a batch."""
+
+    def __init__(self, module: Any, source: Tensor, lengths: Tensor) -> None:
+        self.decoder = module.decoder
+        self.state, self.by_sentence = module.start(source, lengths)
+        self.constants = self.by_sentence
+        self.context = module.context(self.state, self.constants).numpy()
+
+    def step(self, parents: Tensor, tokens: Tensor, owners: Tensor | None) -> Tensor:
+        if owners is not None:
+            self.constants = [constant.index_select(0, owners) for constant in self.by_sentence]
+        state = [part.index_select(0, parents) for part in self.state]
+        features, self.state = self.decoder(tokens, state, self.constants)
+        return features[:, 0]
+
+
+class CpuBackend(TorchBackend):
+    def __init__(
+        self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], precision: str, threads: int
+    ) -> None:
+        super().__init__(name, modules, configs, threads)
+        self._outputs = tuple(self._pack(member, precision) for member in range(len(modules)))
+
+    def _pack(self, member: int, precision: str) -> _core.Projection:
+        fc, isa = self.modules[member].decoder.fc, machine.instruction_set()
+        if not hasattr(fc, "weight"):
+            return _core.Projection.identity(isa, len(self.configs[member].target))
+        with self.running():
+            width = _Recurrence(self.modules[member], *self.pad(member, [[1]])).context.shape[1]
+        bias = None if fc.bias is None else fc.bias.detach().numpy()
+        return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
+
+    def drive(self, walk: _core.Walk, sources: Sources, exact: bool) -> None:
+        members = [_Recurrence(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
+        slots, workspace = Slots(len(sources[0])), self.borrow()
+        try:
+            workspace.bind(self._outputs, [member.context for member in members], exact)
+            while len(walk):
+                parents, tokens, moved = slots.advance(walk.sentences, walk.parents, walk.tokens)
+                owners = torch.from_numpy(slots.owners) if moved else None
+                inputs = torch.from_numpy(parents), torch.from_numpy(tokens[:, None]), owners
+                features = [member.step(*inputs).numpy() for member in members]
+                if len(slots.live) < len(slots.owners):
+                    features = [rows[slots.live] for rows in features]
+                walk.advance(*workspace.answer(walk, features))
+        finally:
+            self.give_back(workspace)

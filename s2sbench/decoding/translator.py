@@ -1,0 +1,124 @@
+"""A loaded model or ensemble: text to text, ids to hypotheses, pairs to log-probabilities."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from s2sbench import _core
+from s2sbench.decoding.backend import Backend, Ids, Sources
+from s2sbench.decoding.screening import CLOSE_CALL, screens_well
+from s2sbench.errors import UsageError
+from s2sbench.plugins.variant import Transform
+from s2sbench.store.models import ModelConfig
+
+DEFAULT_BEAM, DEFAULT_BATCH = 5, 64
+
+
+def _check_texts(texts: Sequence[str]) -> None:
+    if isinstance(texts, str):
+        raise UsageError("pass a list of sentences, not one string.")
+
+
+class Translator:
+    """Made by `s2sbench.load`. It may be shared between threads."""
+
+    def __init__(
+        self, configs: Sequence[ModelConfig], transforms: Sequence[Transform], engine: Backend, precision: str
+    ) -> None:
+        self.configs, self.engine = list(configs), engine
+        self.target = configs[0].target
+        self.max_len = max(config.max_len for config in configs)
+        self._transforms = transforms
+        #: The precision in use: fp32 for a model that screens badly.
+        self.precision = (
+            "fp32" if precision == "screened" and not screens_well(engine, configs) else precision
+        )
+
+    @property
+    def backend(self) -> str:
+        return self.engine.name
+
+    def source_ids(self, texts: Sequence[str]) -> list[Any]:
+        """What the encoder reads of each text; for an ensemble, a tuple of what each member reads."""
+        _check_texts(texts)
+        members = [
+            list(map(transform, map(config.source.encode, texts)))
+            for config, transform in zip(self.configs, self._transforms, strict=True)
+        ]
+        return members[0] if len(members) == 1 else list(zip(*members, strict=True))
+
+    def _by_member(self, ids: Sequence[Any]) -> Sources:
+        if len(self.configs) == 1:
+            return [ids]
+        if any(len(source) != len(self.configs) for source in ids):
+            raise UsageError("an ensemble reads one list of ids for each member, as source_ids gives them.")
+        return [[source[member] for source in ids] for member in range(len(self.configs))]
+
+    def search(
+        self,
+        ids: Sequence[Any],
+        beam: int = DEFAULT_BEAM,
+        n_best: int = 1,
+        batch_size: int = DEFAULT_BATCH,
+        max_len: int | None = None,
+        min_len: int = 0,
+        length_penalty: float = 0.0,
+    ) -> list[list[_core.Hypothesis]]:
+        """For each source, its `n_best` hypotheses, the best first."""
+        margin = CLOSE_CALL if self.precision == "screened" else 0.0
+        try:
+            length = self.max_len if max_len is None else max_len
+            options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty, margin)
+            found, close_calls = self.engine.search(
+                self._by_member(ids), options, batch_size, self.precision == "fp32"
+            )
+            if close_calls:
+                again, _ = self.engine.search(
+                    self._by_member([ids[i] for i in close_calls]), options, batch_size, True
+                )
+                for i, hypotheses in zip(close_calls, again, strict=True):
+                    found[i] = hypotheses
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+        return found
+
+    def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:
+        """The best output for each text; a blank text gives a blank. `options` are those of `search`."""
+        _check_texts(texts)
+        filled = [text for text in texts if text and not text.isspace()]
+        outputs = [
+            self.target.decode(best[0].ids) for best in self.search(self.source_ids(filled), beam, **options)
+        ]
+        if len(filled) == len(texts):
+            return outputs
+        remaining = iter(outputs)
+        return [next(remaining) if text.strip() else "" for text in texts]
+
+    def score(
+        self, sources: Sequence[str], targets: Sequence[str], batch_size: int = DEFAULT_BATCH
+    ) -> list[float]:
+        """The log-probability of each target, EOS included. Each distinct source is encoded once."""
+        _check_texts(sources)
+        _check_texts(targets)
+        if len(sources) != len(targets):
+            raise UsageError(f"there are {len(sources)} sources but {len(targets)} targets.")
+        groups: dict[str, list[Ids]] = {}
+        for source, target in zip(sources, targets, strict=True):
+            groups.setdefault(source, []).append(self.target.encode(target))
+        try:
+            ids = self._by_member(self.source_ids(list(groups)))
+            scores = self.engine.score(ids, list(groups.values()), batch_size, self.precision == "fp32")
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+        remaining = dict(zip(groups, map(iter, scores), strict=True))
+        return [next(remaining[source]) for source in sources]
+
+    def encode(self, texts: Sequence[str]) -> NDArray[Any]:
+        """Sentence vectors [len(texts), hidden]: the top encoder layer's final h."""
+        if len(self.configs) > 1:
+            raise UsageError("an ensemble has no single sentence vector. Load one of its members.")
+        try:
+            return self.engine.encode([self.source_ids(texts)])
+        except ValueError as error:
+            raise UsageError(str(error)) from error

@@ -1,0 +1,1 @@
+"""Settings to a plan, a plan to jobs, jobs to results."""

@@ -1,0 +1,136 @@
+"""`run` and `evaluate`, from settings to results on disk."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from s2sbench import machine
+from s2sbench import settings as options
+from s2sbench.data import corpus, splits
+from s2sbench.data.pairs import Pair
+from s2sbench.data.readers import read_files
+from s2sbench.errors import UsageError
+from s2sbench.harness import local
+from s2sbench.harness.assessment import assess
+from s2sbench.harness.job import Job
+from s2sbench.harness.plan import Plan, make_plan
+from s2sbench.harness.progress import Display
+from s2sbench.harness.scoring import Scorer
+from s2sbench.measure.accuracy import References
+from s2sbench.plugins.variant import Plugin, parse_plugin
+from s2sbench.report.html import write_report
+from s2sbench.settings import DataSettings, RunSettings
+from s2sbench.store import runs
+from s2sbench.store.held_out import read_held_out, read_trained, write_held_out
+from s2sbench.store.models import read_config
+from s2sbench.store.results import Results
+
+Models = dict[str, dict[int, str]]  # Directories within the run, by variant and seed.
+
+
+def _execute(plan: Plan, jobs: list[Job], display: Display, lock: int) -> Iterator[tuple[Job, str]]:
+    return local.execute(plan, jobs, display, lock)
+
+
+def train(plan: Plan, display: Display, lock: int) -> tuple[Models, list[dict[str, Any]]]:
+    """Trains what the folder lacks. A variant with a failed seed is failed: its others would flatter it."""
+    runs.claim(plan.folder, plan.identity)
+    runs.write_settings(plan.folder, plan.settings)
+    write_held_out(plan.folder, plan.corpus.splits, plan.corpus.train_fingerprints())
+    pending = [job for job in plan.jobs if not job.is_done(plan.folder / job.path)]
+    display.show_plan(plan, pending)
+    failures = list(plan.failures)
+    with display.bars:
+        for job, error in _execute(plan, pending, display, lock) if pending else ():
+            display.finish(job, error)
+            if error:
+                failures.append({"variant": job.config.variant.name, "seed": job.seed, "error": error})
+    models: Models = {}
+    for job in plan.jobs:
+        if all(failure["variant"] != job.config.variant.name for failure in failures):
+            models.setdefault(job.config.variant.name, {})[job.seed] = job.path
+    return models, failures
+
+
+def _conclude(
+    folders: tuple[Path, Path],
+    split: str,
+    pairs: list[Pair],
+    models: Models,
+    plugins: Sequence[Plugin],
+    known: dict[str, Any],
+) -> Results:
+    """Scores the models in the run's folder, and writes the results and the report to the second."""
+    run = options.build(RunSettings, known["settings"])
+    overlap = splits.overlap(pairs, read_trained(folders[0]))
+    known["evaluation"] = {
+        "split": split,
+        "pairs": len(pairs),
+        "hash": corpus.digest(pairs),
+        "overlap": overlap,
+    }
+    some_model = next((folders[0] / path for paths in models.values() for path in paths.values()), None)
+    tokenizer = read_config(some_model).target.tokenizer if some_model else corpus.make_tokenizer("spaces")
+    device, metric = machine.resolve_device(run.device), known["settings"]["metric"]
+    results = assess(
+        Scorer(References(pairs, tokenizer), metric, run, device, *folders, split, plugins), models, known
+    )
+    results.write()
+    write_report(results)
+    return results
+
+
+def run(*, quiet: bool = False, **settings: Any) -> Results:
+    """Trains and compares variants. The settings are the flags of `s2sbench run`, with underscores."""
+    plan = make_plan(options.given(settings))
+    display = Display(quiet)
+    with runs.locked(plan.folder) as lock:
+        models, failures = train(plan, display, lock)
+        display.say("Scoring and timing")
+        known = {
+            "data": plan.corpus.describe(),
+            "settings": plan.settings,
+            "baseline": plan.baseline,
+            "failures": failures,
+        }
+        plugins = [plugin for job in plan.jobs for plugin in job.config.variant.plugins]
+        split = plan.run.evaluate_on
+        return _conclude((plan.folder, plan.folder), split, plan.corpus.splits[split], models, plugins, known)
+
+
+def _other_test_set(results: Results, given: Mapping[str, Any]) -> tuple[Path, list[Pair]] | None:
+    """The pairs of a test file, cleaned as the run's were, and a folder of their own."""
+    data = options.build(DataSettings, given, {"swap": results["settings"]["swap"]})
+    reading = corpus.swapped(read_files(data), data.swap).get("test")
+    if reading is None:
+        return None
+    config = read_config(results.model(results["variants"][0]["name"]))
+    pairs = corpus.clean(reading, config.source.tokenizer, config.target.tokenizer, results["data"]["notes"])
+    return results.folder / "evaluations" / runs.folder_name(reading.name, corpus.digest(pairs)), pairs
+
+
+def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
+    """Scores a run's models again, without training: on its test split, or on the `test` file."""
+    if extra := settings.keys() - set(options.EVALUATION_SETTINGS):
+        raise UsageError(f"evaluate takes {', '.join(options.EVALUATION_SETTINGS)}; not {', '.join(extra)}.")
+    given, earlier = options.given(settings), Results.read(Path(folder))
+    if not earlier["variants"] or not (earlier.folder / runs.EXPERIMENT).exists():
+        raise UsageError(f"{folder} is not a run's folder with trained models.")
+    plugins = [parse_plugin(text) for text in given.pop("plugins", ())]
+    models = {v["name"]: {seed["seed"]: seed["model"] for seed in v["seeds"]} for v in earlier["variants"]}
+    for paths in models.values():  # Refuse now, rather than replace the results with failures.
+        variant = read_config(earlier.folder / next(iter(paths.values()))).variant.with_files(plugins)
+        for plugin in variant.plugins:
+            plugin.code()
+    known = {key: earlier[key] for key in ("data", "baseline", "failures")}
+    known["settings"] = (
+        earlier["settings"] | {"evaluate_on": "test", "device": "auto", "threads": None} | given
+    )
+    split = known["settings"]["evaluate_on"]
+    with runs.locked(earlier.folder):
+        if other := _other_test_set(earlier, given):
+            return _conclude((earlier.folder, other[0]), "test", other[1], models, plugins, known)
+        return _conclude(
+            (earlier.folder,) * 2, split, read_held_out(earlier.folder, split), models, plugins, known
+        )

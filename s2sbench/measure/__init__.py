@@ -1,0 +1,1 @@
+"""Accuracy, FLOPs, timing and statistics."""

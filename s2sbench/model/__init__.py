@@ -1,0 +1,1 @@
+"""The encoder, and the model that joins it to a decoder."""

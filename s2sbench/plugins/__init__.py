@@ -1,0 +1,1 @@
+"""The two plugin contracts, discovery, the built-ins and the conformance check."""

@@ -1,0 +1,190 @@
+"""A variant is source transforms plus one decoder, named like `reverse+peeky` or `mine(k=2)`."""
+
+import ast
+import hashlib
+import inspect
+import itertools
+import re
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from s2sbench.errors import UsageError, unknown
+from s2sbench.plugins import registry
+from s2sbench.settings import convert, required_type, split_list
+
+Transform = Callable[[list[int]], list[int]]
+BASELINE = "baseline"
+NATIVE_DECODERS = ("standard", "peeky", "peeky-output")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    kind: registry.Kind
+    options: tuple[tuple[str, Any], ...] = ()
+    file_hash: str = ""  # Set for a plugin that was given as a file…
+    file: tuple[str, bytes] | None = field(default=None, compare=False)  # …whose code is never stored.
+
+    def __str__(self) -> str:
+        return self.name + (f"({','.join(f'{k}={v!r}' for k, v in self.options)})" if self.options else "")
+
+    def code(self) -> Any:
+        """The function or class."""
+        if not self.file_hash:
+            return registry.find(self.name).load()
+        if self.file is None:
+            raise UsageError(
+                f"this model's plugin {self.name} was given as a file. Name the same file again: "
+                f"--plugins FILE.py:{self.name}, or plugins=[…] in Python."
+            )
+        module = registry.run_file(*self.file)
+        if not callable(getattr(module, self.name, None)):
+            raise unknown(f"name in {self.file[0]}", self.name, (n for n in vars(module) if n[0] != "_"))
+        return getattr(module, self.name)
+
+    def bound(self) -> Any:
+        return partial(self.code(), **dict(self.options)) if self.options else self.code()
+
+    def origin(self) -> dict[str, str]:
+        if self.file_hash:
+            return {"package": "a file", "code": self.file_hash}
+        entry = registry.find(self.name)
+        return {"package": entry.package, "code": entry.code_hash()}
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _checked_options(plugin: Plugin, text: str) -> tuple[tuple[str, Any], ...]:
+    """A plugin's options are its parameters after the first, typed by annotation or default."""
+    parameters = dict(list(inspect.signature(plugin.code(), eval_str=True).parameters.items())[1:])
+    options = {}
+    for item in split_list(text):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if key not in parameters or not equals:
+            raise unknown(f"option of {plugin.name}", key, (f"{name}=" for name in parameters))
+        kind = parameters[key].annotation
+        options[key] = _literal(value)
+        if kind is inspect.Parameter.empty:
+            kind = type(parameters[key].default)
+        if required_type(kind) in (bool, int, float, str) or typing.get_origin(kind) is typing.Literal:
+            options[key] = convert(f"option {key} of {plugin.name}", options[key], kind)
+        elif not isinstance(options[key], bool | int | float | str | None):
+            raise UsageError(f"option {key} of {plugin.name} must be a number, a boolean or a string.")
+    for name, p in parameters.items():
+        if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) and name not in options:
+            raise UsageError(f"{plugin.name} needs an option: write '{plugin.name}({name}=…)'.")
+    return tuple(sorted(options.items()))
+
+
+def parse_plugin(text: str) -> Plugin:
+    """`name`, or `FILE.py:name`; either may end in `(option=value,…)`."""
+    match = re.fullmatch(r"(?:(.+\.py):)?([^()]+?)\s*(?:\((.*)\))?", text.strip())
+    if not match or match[2].endswith(".py"):
+        raise UsageError(f"cannot read the plugin '{text}'. Write name, name(k=2) or FILE.py:name.")
+    path, name, options = match.groups()
+    if path:
+        try:
+            source = Path(path).read_bytes()
+        except OSError as error:
+            raise UsageError(f"cannot read the plugin file {path}: {error.strerror}") from error
+        plugin = Plugin(
+            name, "transform", (), hashlib.sha256(source).hexdigest(), (str(Path(path).resolve()), source)
+        )
+        plugin = replace(plugin, kind="decoder" if inspect.isclass(plugin.code()) else "transform")
+    else:
+        plugin = Plugin(name, registry.find(name).kind)
+    return replace(plugin, options=_checked_options(plugin, options or ""))
+
+
+_STANDARD, _FORWARD = Plugin("standard", "decoder"), Plugin("forward", "transform")
+
+
+@dataclass(frozen=True)
+class Variant:
+    transforms: tuple[Plugin, ...] = ()
+    decoder: Plugin = _STANDARD
+
+    @classmethod
+    def of(cls, plugins: Sequence[Plugin]) -> "Variant":
+        decoders = [plugin for plugin in plugins if plugin.kind == "decoder"] or [_STANDARD]
+        if len(decoders) > 1:
+            raise UsageError(f"a variant has one decoder, not {' and '.join(map(str, decoders))}.")
+        return cls(tuple(p for p in plugins if p.kind == "transform" and p != _FORWARD), decoders[0])
+
+    @classmethod
+    def parse(cls, text: str) -> "Variant":
+        return cls.of([parse_plugin(part) for part in split_list(text, "+") if part != BASELINE])
+
+    @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        """Those in which it differs from the baseline."""
+        return self.transforms + ((self.decoder,) if self.decoder != _STANDARD else ())
+
+    @property
+    def name(self) -> str:
+        return "+".join(map(str, self.plugins)) or BASELINE
+
+    @property
+    def is_native(self) -> bool:
+        return self.decoder.name in NATIVE_DECODERS and not self.decoder.file_hash
+
+    def transform(self) -> Transform:
+        """The transforms as one function, applied in the order named."""
+        steps = [plugin.bound() for plugin in self.transforms]
+
+        def apply(ids: list[int]) -> list[int]:
+            for step in steps:
+                ids = step(ids)
+            return ids
+
+        return steps[0] if len(steps) == 1 else apply
+
+    def with_files(self, named: Sequence[Plugin]) -> "Variant":
+        """A stored variant, with the code of its file plugins taken from `named`."""
+
+        def restore(plugin: Plugin) -> Plugin:
+            same_name = [other for other in named if plugin.file_hash and other.name == plugin.name]
+            for other in same_name:
+                if other.file_hash == plugin.file_hash:
+                    return replace(plugin, file=other.file)
+            if same_name:
+                raise UsageError(
+                    f"the file of plugin {plugin.name} has changed since this model was trained."
+                )
+            return plugin
+
+        return Variant(tuple(map(restore, self.transforms)), restore(self.decoder))
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [
+            {"name": p.name, "kind": p.kind, "options": dict(p.options), "file_hash": p.file_hash}
+            for p in (*self.transforms, self.decoder)
+        ]
+
+    @classmethod
+    def from_json(cls, plugins: list[dict[str, Any]]) -> "Variant":
+        return cls.of(
+            [Plugin(p["name"], p["kind"], tuple(p["options"].items()), p["file_hash"]) for p in plugins]
+        )
+
+
+def combinations(names: Sequence[str]) -> list[Variant]:
+    """Every subset of the transforms, with the standard decoder and with each one named."""
+    plugins = list(dict.fromkeys(map(parse_plugin, names)))
+    transforms = [plugin for plugin in plugins if plugin.kind == "transform"]
+    if len(transforms) > 6:
+        raise UsageError(
+            f"{len(transforms)} transforms make too many combinations. Name some with --variants."
+        )
+    subsets = [s for n in range(len(transforms) + 1) for s in itertools.combinations(transforms, n)]
+    decoders = [_STANDARD, *(plugin for plugin in plugins if plugin.kind == "decoder")]
+    return list(dict.fromkeys(Variant.of([*subset, decoder]) for decoder in decoders for subset in subsets))

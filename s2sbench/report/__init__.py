@@ -1,0 +1,1 @@
+"""Terminal, HTML and table views. They read results and nothing else."""

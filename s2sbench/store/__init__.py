@@ -1,0 +1,1 @@
+"""Model directories and run folders on disk. Imports no torch."""
