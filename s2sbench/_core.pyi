@@ -20,9 +20,16 @@ class Hypothesis(NamedTuple):
     truncated: bool
 
 class SearchOptions:
-    beam: int
     def __init__(
-        self, beam: int, n_best: int, min_len: int, max_len: int, length_penalty: float, margin: float, /
+        self,
+        beam: int,
+        n_best: int,
+        min_len: int,
+        max_len: int,
+        length_penalty: float,
+        margin: float,
+        lowest_score: float,
+        /,
     ) -> None: ...
 
 class Walk:

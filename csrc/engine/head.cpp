@@ -10,8 +10,9 @@ namespace {
 
 constexpr float kNever = -std::numeric_limits<float>::infinity();
 constexpr int kRowsPerPass = 48;
-// A word stays rounded only if, at its worst, it moves the normaliser by less than this.
-constexpr float kNegligible = 5e-4f;
+// A word stays rounded only if its error is likely to move the normaliser by less than this. The
+// error is a sum of `width` roundings, so it is likely to be about its bound over √width.
+constexpr float kNegligible = 5e-5f;
 // Recomputing one word in this many costs as much as the whole row in fp32.
 constexpr int kRecomputeCost = 12;
 constexpr float kLargestBound = 4;
@@ -140,9 +141,12 @@ std::span<int> Head::shortlist(Scratch& scratch, const Pass& pass, int slot) {
   for (int m = 0; m < members; ++m) {
     const float error = bound(m, slot);
     float floor = members > 1 ? needed + normaliser(mass(m, slot)) - error : needed;
-    if (error > 0)
-      floor = std::min(floor, normaliser(mass(m, slot)) + std::log(kNegligible / error));
-    count += members_[m]->select(runs_[m], slot, floor - error, tokens + count);
+    floor -= error;
+    if (error > 0) {
+      const float likely = error / std::sqrt(float(members_[m]->feature_width()));
+      floor = std::min(floor, normaliser(mass(m, slot)) + std::log(kNegligible / likely));
+    }
+    count += members_[m]->select(runs_[m], slot, floor, tokens + count);
   }
   if (!question.given.empty()) tokens[count++] = question.given[pass.rows[slot]];
   if (members == 1 && question.given.empty()) return {tokens, std::size_t(count)};

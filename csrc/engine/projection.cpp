@@ -46,18 +46,20 @@ Projection::Projection(const Kernels& kernels, Precision precision, View weights
   const float share = 1.f / float(vocabulary_);
   for (int token = 0; rounded && token < vocabulary_; ++token)
     for (int i = 0; i < weights.width; ++i) centre_[i] += weights[token][i] * share;
-  if (context_width > 0) context_ = pack(0, context_width, rounded);
-  feature_ = pack(context_width, feature_width(), rounded);
+  // The context's error would be the same at every step and add up, so it gets more bits.
+  if (context_width > 0)
+    context_ = pack(0, context_width, lossy_ ? Format::i8 : Format::i16, rounded);
+  feature_ = pack(context_width, feature_width(), Format::i8, rounded);
 }
 
-Weights Projection::pack(int first, int depth, bool rounded) const {
+Weights Projection::pack(int first, int depth, Format rough, bool rounded) const {
   const auto as = [&](Format format, float centring) {
     return Matrix(kernels_, format, vocabulary_, depth, [&](int token, float* out) {
       for (int i = 0; i < depth; ++i)
         out[i] = weights_[token][first + i] - centring * centre_[first + i];
     });
   };
-  return {as(Format::f32, 0), rounded ? as(Format::i8, 1) : Matrix()};
+  return {as(Format::f32, 0), rounded ? as(rough, 1) : Matrix()};
 }
 
 void Projection::bind(const Team& team, ProjectionRun& run) const {
@@ -148,6 +150,8 @@ Mass Projection::mass(const ProjectionRun& run, int slot) const {
 
 // Each lane's maximum is a different token's logit. Lanes that hold an earlier token are left out.
 float Projection::reached_by(ProjectionRun& run, int slot, int k, int first_token) const {
+  if (2 * k + first_token >= vocabulary_)
+    return kNever;  // It would rule out too few to be worth finding.
   float* maxima = &run.lane_maxima[std::size_t(slot) * segments() * kLanes];
   std::fill_n(maxima, first_token, kNever);
   return kernels_.kth_largest(maxima, segments() * kLanes, k);

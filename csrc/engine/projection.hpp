@@ -58,7 +58,7 @@ class Projection {
 
  private:
   int segments() const { return int(edges_.size()) - 1; }
-  Weights pack(int first, int depth, bool rounded) const;
+  Weights pack(int first, int depth, Format rough, bool rounded) const;
   void project_segment(Scratch& scratch, ProjectionRun& run, std::span<const int> rows,
                        int segment) const;
 

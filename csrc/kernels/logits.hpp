@@ -11,7 +11,15 @@ Mass mass(const float* logits, int n, float* lane_maxima) {
   Floats top(-1e37f);
   for (int lane = 0; lane < kLanes; lane += kWidth) {
     Floats best(-kInfinity);
-    for (int i = lane; i < n; i += kLanes) best = xsimd::max(best, load(logits + i));
+    int i = lane;
+    for (; i + 3 * kLanes < n;
+         i += 4 * kLanes) {  // In fours, so that few maxima wait on each other.
+      const auto pair = [&](int at) {
+        return xsimd::max(load(logits + at), load(logits + at + kLanes));
+      };
+      best = xsimd::max(best, xsimd::max(pair(i), pair(i + 2 * kLanes)));
+    }
+    for (; i < n; i += kLanes) best = xsimd::max(best, load(logits + i));
     best.store_unaligned(lane_maxima + lane);
     top = xsimd::max(top, best);
   }

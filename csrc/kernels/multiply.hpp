@@ -12,9 +12,8 @@ constexpr int kPanel = kTileVectors * kWidth;
 
 template <class Integer>
 S2S_INLINE void store_narrow(Ints values, std::int32_t* out, int at) {
-  using Wide [[gnu::vector_size(kWidth * 4)]] = std::int32_t;
   using Narrow [[gnu::vector_size(kWidth * sizeof(Integer))]] = Integer;
-  const Narrow narrow = __builtin_convertvector(Wide(values.data), Narrow);
+  const Narrow narrow = __builtin_convertvector(Words(values.data), Narrow);
   __builtin_memcpy(reinterpret_cast<char*>(out) + at * sizeof(Integer), &narrow, sizeof narrow);
 }
 
@@ -68,7 +67,7 @@ Rounding quantise(const float* row, int n, Format format, std::int32_t* out) {
 }
 
 template <Format F>
-using Sum = std::conditional_t<F == Format::f32, Floats, Ints>;
+using Sum = std::conditional_t<F == Format::f32, Floats, Words>;
 
 template <Format F>
 S2S_INLINE Sum<F> accumulate(Sum<F> sum, Ints w, Ints x) {
@@ -83,7 +82,8 @@ S2S_INLINE Floats rescale(Sum<F> sum, const float* scales, float row_scale, Floa
   if constexpr (F == Format::f32)
     return sum + base;
   else
-    return xsimd::fma(xsimd::to_float(sum), load(scales) * row_scale, base);
+    return xsimd::fma(xsimd::to_float(Ints(Ints::register_type(sum))), load(scales) * row_scale,
+                      base);
 }
 
 // R rows by one panel, over words [first, last). Each output is one sum in the order of the words,
@@ -98,7 +98,8 @@ S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int 
   for (int r = 0; r < R; ++r)
 #pragma GCC unroll 4
     for (int v = 0; v < kTileVectors; ++v)
-      sums[r][v] = F == Format::i8 && kBiasedBytes ? -128 * p.rounding[row + r].sum : 0;
+      sums[r][v] =
+          Sum<F>{} + (F == Format::i8 && kBiasedBytes ? -128 * p.rounding[row + r].sum : 0);
 
   std::size_t k = first;
   do {

@@ -16,6 +16,10 @@ using Ints = xsimd::batch<std::int32_t>;
 constexpr int kWidth = Floats::size;
 constexpr float kInfinity = __builtin_inff();
 
+// Sums have this type, not Ints: converting to the intrinsics' 64-bit lanes and back makes GCC 12
+// keep two copies of each accumulator, and so spill them all.
+using Words [[gnu::vector_size(kWidth * 4)]] = std::int32_t;
+
 // kTileRows × kTileVectors accumulators, with their operands, fill the register file.
 // dot_shorts and dot_bytes add each word's two or four products to its 32-bit lane.
 #if defined(__AVX512VNNI__)
@@ -23,28 +27,25 @@ constexpr float kInfinity = __builtin_inff();
 constexpr int kTileRows = 6, kTileVectors = 4;
 constexpr bool kBiasedBytes = true, kFastShorts = true;
 
-// Given the intrinsics instead, GCC 12 keeps the accumulators on the stack.
-S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) {
-  __m512i result = sum;
-  asm("vpdpwssd %2, %1, %0" : "+v"(result) : "v"(__m512i(w)), "v"(__m512i(x)));
-  return result;
+S2S_INLINE Words dot_shorts(Words sum, __m512i w, __m512i x) {
+  return Words(_mm512_dpwssd_epi32(__m512i(sum), w, x));
 }
 
-S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
-  __m512i result = sum;
-  asm("vpdpbusd %2, %1, %0" : "+v"(result) : "v"(__m512i(w)), "v"(__m512i(x)));
-  return result;
+S2S_INLINE Words dot_bytes(Words sum, __m512i w, __m512i x) {
+  return Words(_mm512_dpbusd_epi32(__m512i(sum), w, x));
 }
 
 #elif defined(__AVX2__)
 
-constexpr int kTileRows = 5, kTileVectors = 2;
+constexpr int kTileRows = 4, kTileVectors = 2;
 constexpr bool kBiasedBytes = false, kFastShorts = true;
 
-S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) { return sum + Ints(_mm256_madd_epi16(w, x)); }
+S2S_INLINE Words dot_shorts(Words sum, __m256i w, __m256i x) {
+  return sum + Words(_mm256_madd_epi16(w, x));
+}
 
 // The byte multiply-add saturates at 32767. With w's sign moved to x it reaches 2 × 127².
-S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
+S2S_INLINE Words dot_bytes(Words sum, __m256i w, __m256i x) {
   const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w));
   return dot_shorts(sum, pairs, _mm256_set1_epi16(1));
 }
@@ -54,9 +55,11 @@ S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
 constexpr int kTileRows = 4, kTileVectors = 2;
 constexpr bool kBiasedBytes = false, kFastShorts = true;
 
-S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) { return sum + Ints(_mm_madd_epi16(w, x)); }
+S2S_INLINE Words dot_shorts(Words sum, __m128i w, __m128i x) {
+  return sum + Words(_mm_madd_epi16(w, x));
+}
 
-S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
+S2S_INLINE Words dot_bytes(Words sum, __m128i w, __m128i x) {
   const auto even = [](__m128i bytes) { return _mm_srai_epi16(_mm_slli_epi16(bytes, 8), 8); };
   const auto odd = [](__m128i bytes) { return _mm_srai_epi16(bytes, 8); };
   return dot_shorts(dot_shorts(sum, even(w), even(x)), odd(w), odd(x));
@@ -67,18 +70,18 @@ S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
 constexpr int kTileRows = 5, kTileVectors = 4;
 constexpr bool kBiasedBytes = false, kFastShorts = false;
 
-S2S_INLINE Ints dot_shorts(Ints sum, Ints w, Ints x) {
+S2S_INLINE Words dot_shorts(Words sum, int32x4_t w, int32x4_t x) {
   const int16x8_t a = vreinterpretq_s16_s32(w), b = vreinterpretq_s16_s32(x);
-  return sum + Ints(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+  return sum + Words(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
 }
 
-S2S_INLINE Ints dot_bytes(Ints sum, Ints w, Ints x) {
+S2S_INLINE Words dot_bytes(Words sum, int32x4_t w, int32x4_t x) {
   const int8x16_t a = vreinterpretq_s8_s32(w), b = vreinterpretq_s8_s32(x);
 #if defined(__ARM_FEATURE_DOTPROD)
-  return vdotq_s32(sum, a, b);
+  return Words(vdotq_s32(int32x4_t(sum), a, b));
 #else
   const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b)), high = vmull_high_s8(a, b);
-  return vpadalq_s16(sum, vpaddq_s16(low, high));
+  return Words(vpadalq_s16(int32x4_t(sum), vpaddq_s16(low, high)));
 #endif
 }
 

@@ -99,15 +99,15 @@ inline py::object to_python(const Hypothesis& hypothesis) {
   return result;
 }
 
-// Each sentence's n-best, and the numbers of the sentences that met a close call.
+// Each sentence's n-best, and the numbers of the sentences whose results are doubtful.
 inline py::tuple to_python(const std::vector<Found>& found) {
-  py::list close_calls;
+  py::list doubtful;
   for (std::size_t i = 0; i < found.size(); ++i)
-    if (found[i].close_call) close_calls.append(i);
+    if (found[i].doubtful) doubtful.append(i);
   const auto n_best = [](const Found& one) {
     return list_of(one.best, [](const Hypothesis& h) { return to_python(h); });
   };
-  return py::make_tuple(list_of(found, n_best), close_calls);
+  return py::make_tuple(list_of(found, n_best), doubtful);
 }
 
 }  // namespace s2s::python

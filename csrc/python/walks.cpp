@@ -27,13 +27,13 @@ void bind_walks(py::module_& module) {
   module.attr("Hypothesis") = py::handle(reinterpret_cast<PyObject*>(hypothesis_type()));
 
   py::class_<SearchOptions>(module, "SearchOptions")
-      .def(py::init(
-          [](int beam, int n_best, int min_len, int max_len, double length_penalty, double margin) {
-            const SearchOptions options{beam, n_best, min_len, max_len, length_penalty, margin};
-            options.check();
-            return options;
-          }))
-      .def_readonly("beam", &SearchOptions::beam);
+      .def(py::init([](int beam, int n_best, int min_len, int max_len, double length_penalty,
+                       double margin, double lowest_score) {
+        const SearchOptions options{beam,           n_best, min_len,     max_len,
+                                    length_penalty, margin, lowest_score};
+        options.check();
+        return options;
+      }));
 
   py::class_<Walk>(module, "Walk")
       .def("__len__", [](const Walk& walk) { return walk.rows().size(); })

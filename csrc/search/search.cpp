@@ -142,7 +142,7 @@ double Search::to_beat(const Sentence& sentence) const {
 Found Search::found(int index) const {
   const Sentence& sentence = sentences_[index];
   Found result;
-  result.close_call = sentence.rival > to_beat(sentence) - options_.margin;
+  result.doubtful = sentence.rival > to_beat(sentence) - options_.margin;
   double above = -kNever;
   for (const Finished& entry : sentence.finished) {
     int length = 0;
@@ -151,10 +151,10 @@ Found Search::found(int index) const {
     for (int node = entry.node; node >= 0; node = nodes_[node].previous)
       ids[--length] = nodes_[node].token;
     result.best.push_back({std::move(ids), entry.score, entry.truncated});
-    result.close_call |= above - entry.merit < options_.margin;
+    result.doubtful |= above - entry.merit < options_.margin || entry.score < options_.lowest_score;
     above = entry.merit;
   }
-  result.close_call &= options_.margin > 0;
+  result.doubtful &= options_.margin > 0;
   return result;
 }
 

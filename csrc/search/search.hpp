@@ -12,8 +12,9 @@ inline constexpr int kMaxBeam = 1024, kMaxLength = 16384;
 struct SearchOptions {
   int beam = 1, n_best = 1, min_len = 0, max_len = 1;
   double length_penalty = 0;
-  // A decision between scores closer than this is reported as a close call. It changes no result.
-  double margin = 0;
+  // These two change no result. With a margin, a result is reported as doubtful if it turned on
+  // scores closer than the margin, or has a score below the lowest.
+  double margin = 0, lowest_score = -std::numeric_limits<double>::infinity();
 
   void check() const;  // Throws std::invalid_argument.
 };
@@ -26,7 +27,7 @@ struct Hypothesis {
 
 struct Found {
   std::vector<Hypothesis> best;
-  bool close_call = false;  // Scores off by up to the margin could have given another result.
+  bool doubtful = false;
 };
 
 class Search final : public Walk {

@@ -11,7 +11,7 @@ from s2sbench import _core
 
 Ids = Sequence[int]
 Sources = Sequence[Sequence[Ids]]  # [member][sentence]
-Found = tuple[list[list[_core.Hypothesis]], list[int]]  # The n-best, and which met a close call.
+Found = tuple[list[list[_core.Hypothesis]], list[int]]  # The n-best, and which are doubtful.
 
 
 class Backend(ABC):

@@ -62,22 +62,23 @@ class TorchBackend(Backend):
             yield rows, [[member[i] for i in rows] for member in sources]
 
     def search(self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool) -> Found:
-        found, close_calls = {}, []
+        found: dict[int, list[_core.Hypothesis]] = {}
+        doubtful = []
         with self.running():
             for rows, batch in self._batches(sources, batch_size):
                 search = _core.Search(options, len(rows))
                 self.drive(search, batch, exact)
                 hypotheses, close = search.found()
                 found.update(zip(rows, hypotheses, strict=True))
-                close_calls += [rows[i] for i in close]
-        return [found[i] for i in range(len(found))], close_calls
+                doubtful += [rows[i] for i in close]
+        return [found[i] for i in range(len(found))], doubtful
 
     def score(
         self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool
     ) -> list[list[float]]:
         if any(len(target) > _core.MAX_LENGTH for group in targets for target in group):
             raise UsageError(f"a target is longer than {_core.MAX_LENGTH} tokens.")
-        scores = {}
+        scores: dict[int, list[float]] = {}
         with self.running():
             for rows, batch in self._batches(sources, batch_size):
                 forcing = _core.Forcing([targets[i] for i in rows])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from s2sbench import _core
 from s2sbench.decoding.backend import Backend, Ids, Sources
-from s2sbench.decoding.screening import CLOSE_CALL, screens_well
+from s2sbench.decoding.screening import CLOSE_CALL, LOWEST_SCORE, screens_well
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Transform
 from s2sbench.store.models import ModelConfig
@@ -69,15 +69,15 @@ class Translator:
         margin = CLOSE_CALL if self.precision == "screened" else 0.0
         try:
             length = self.max_len if max_len is None else max_len
-            options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty, margin)
-            found, close_calls = self.engine.search(
+            options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty, margin, LOWEST_SCORE)
+            found, doubtful = self.engine.search(
                 self._by_member(ids), options, batch_size, self.precision == "fp32"
             )
-            if close_calls:
+            if doubtful:
                 again, _ = self.engine.search(
-                    self._by_member([ids[i] for i in close_calls]), options, batch_size, True
+                    self._by_member([ids[i] for i in doubtful]), options, batch_size, True
                 )
-                for i, hypotheses in zip(close_calls, again, strict=True):
+                for i, hypotheses in zip(doubtful, again, strict=True):
                     found[i] = hypotheses
         except ValueError as error:
             raise UsageError(str(error)) from error
@@ -103,12 +103,25 @@ class Translator:
         _check_texts(targets)
         if len(sources) != len(targets):
             raise UsageError(f"there are {len(sources)} sources but {len(targets)} targets.")
+        scores = self._score(sources, targets, batch_size, self.precision == "fp32")
+        if self.precision == "screened" and (
+            low := [i for i, score in enumerate(scores) if score < LOWEST_SCORE]
+        ):
+            again = self._score([sources[i] for i in low], [targets[i] for i in low], batch_size, True)
+            for i, score in zip(low, again, strict=True):
+                scores[i] = score
+        return scores
+
+    def _score(
+        self, sources: Sequence[str], targets: Sequence[str], batch_size: int, exact: bool
+    ) -> list[float]:
         groups: dict[str, list[Ids]] = {}
         for source, target in zip(sources, targets, strict=True):
             groups.setdefault(source, []).append(self.target.encode(target))
         try:
-            ids = self._by_member(self.source_ids(list(groups)))
-            scores = self.engine.score(ids, list(groups.values()), batch_size, self.precision == "fp32")
+            scores = self.engine.score(
+                self._by_member(self.source_ids(list(groups))), list(groups.values()), batch_size, exact
+            )
         except ValueError as error:
             raise UsageError(str(error)) from error
         remaining = dict(zip(groups, map(iter, scores), strict=True))

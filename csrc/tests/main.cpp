@@ -1,0 +1,25 @@
+// Usage: core_tests [PART_OF_A_NAME]
+#include <cstdio>
+#include <cstring>
+
+#include "kernels/dispatch.hpp"
+#include "tests/check.hpp"
+
+int main(int argc, char** argv) {
+  int passed = 0, failed = 0;
+  for (const s2s::Kernels* kernels : s2s::supported_kernels()) {
+    std::printf("%s\n", kernels->name);
+    for (const s2s::test::Test* test : s2s::test::Test::all()) {
+      if (argc > 1 && !std::strstr(test->name, argv[1])) continue;
+      try {
+        test->body(*kernels);
+        ++passed;
+      } catch (const std::exception& error) {
+        std::printf("FAILED %s: %s\n", test->name, error.what());
+        ++failed;
+      }
+    }
+  }
+  std::printf("%d passed, %d failed\n", passed, failed);
+  return failed > 0 || passed == 0;
+}
