@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import sys
 from pathlib import Path
 
 from s2sbench import _core
@@ -12,6 +13,11 @@ from s2sbench.errors import UsageError
 def cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(usable, _core.MAX_THREADS)
+
+
+def ranks() -> int:
+    """How many processes torchrun has started."""
+    return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
 def instruction_set() -> str:
@@ -35,6 +41,11 @@ def cpu_name() -> str:
 
 def cpu_has_bf16() -> bool:
     return bool({"avx512_bf16", "amx_bf16"} & set(_cpuinfo("flags").split()))
+
+
+def child_environment() -> dict[str, str]:
+    """For a Python process that is to import what this one can."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
 
 
 def resolve_device(device: str) -> str:

@@ -9,7 +9,20 @@ import typer
 from s2sbench import __version__
 from s2sbench.errors import UsageError
 
-_COMMANDS = ("run", "translate", "data", "tasks")
+_COMMANDS = (
+    "run",
+    "evaluate",
+    "report",
+    "compare",
+    "translate",
+    "score",
+    "rescore",
+    "pca",
+    "bench",
+    "export",
+    "data",
+    "tasks",
+)
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"

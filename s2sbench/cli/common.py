@@ -12,6 +12,9 @@ import typer
 
 from s2sbench import settings
 
+if typing.TYPE_CHECKING:
+    from s2sbench.store.results import Results
+
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Models = Annotated[
@@ -56,6 +59,13 @@ def with_settings(names: Iterable[str]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def conclude(results: "Results") -> None:
+    from s2sbench.report.terminal import make_console, show_results
+
+    show_results(results, make_console())
+    raise typer.Exit(1 if results["failures"] else 0)
 
 
 def write_lines(lines: Iterable[str]) -> None:

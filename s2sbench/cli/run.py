@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from s2sbench.cli.common import with_settings
+from s2sbench.cli.common import conclude, with_settings
 from s2sbench.settings import FIELDS
 
 
@@ -15,8 +15,5 @@ def command(
 ) -> None:
     """Train variants under the same conditions, and compare them."""
     from s2sbench.harness.experiment import run
-    from s2sbench.report.terminal import make_console, show_results
 
-    results = run(config=config, quiet=quiet, **settings)
-    show_results(results, make_console())
-    raise typer.Exit(1 if results["failures"] else 0)
+    conclude(run(config=config, quiet=quiet, **settings))

@@ -1,5 +1,5 @@
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,7 +31,7 @@ def command(
     from s2sbench.decoding.loading import load
 
     translator = load(models, backend, device, precision, threads, plugins)
-    options = {
+    options: dict[str, Any] = {
         "beam": beam,
         "batch_size": batch_size,
         "min_len": min_len,
@@ -42,7 +42,7 @@ def command(
         [], n_best=1 if n_best is None else n_best, **options
     )  # Refuses bad options before any input.
     done = 0
-    for lines in stream_lines(sys.stdin.buffer, encoding):
+    for lines in stream_lines(sys.stdin.fileno(), encoding):
         if n_best is None:
             common.write_lines(translator.translate(lines, **options))
         else:

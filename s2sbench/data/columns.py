@@ -29,11 +29,6 @@ def names_a_side(name: str) -> bool:
     return key in _SOURCE or key in _TARGET or bool(_LANGUAGES.fullmatch(key))
 
 
-def is_aside(name: str) -> bool:
-    """Whether a column of this name is known to hold no sentence."""
-    return _key(name) in _ASIDE
-
-
 def given(columns: Sequence[str], names: Sequence[str], where: str) -> tuple[int, int]:
     """The user's --columns as indices."""
     if len(columns) != 2:
@@ -56,7 +51,8 @@ def by_name(names: Sequence[str], where: str) -> tuple[int, int]:
     targets = [i for i, name in enumerate(names) if _key(name) in _TARGET]
     if len(sources) == len(targets) == 1:
         return sources[0], targets[0]
-    rest = [i for i, name in enumerate(names) if not is_aside(name)]
+    sides = [i for i, name in enumerate(names) if names_a_side(name)]
+    rest = sides if len(sides) == 2 else [i for i, name in enumerate(names) if _key(name) not in _ASIDE]
     if len(rest) != 2:
         raise UsageError(
             f"{where}: which of {list(names)} are the source and the target? Say so with --columns A,B."

@@ -133,5 +133,5 @@ def load_corpus(settings: DataSettings) -> Corpus:
         if reason:
             notes.append(f"{side} tokenizer: {tokenizer.name}, since {reason}")
         vocabularies.append(Vocabulary.build(tokenizer, train, size, settings.min_count))
-    name = settings.task or readings["train"].name
-    return Corpus(name, {split: pairs[split] for split in SPLITS}, vocabularies[0], vocabularies[1], notes)
+    title = settings.task or readings["train"].name
+    return Corpus(title, {split: pairs[split] for split in SPLITS}, vocabularies[0], vocabularies[1], notes)

@@ -29,13 +29,14 @@ def find_separator(lines: list[str], path: Path) -> str:
         return hint[1]
     filled = [line for line in lines if line.strip()]
     sample = filled[: _SAMPLE // 2] + filled[_SAMPLE // 2 :: max(1, len(filled) // _SAMPLE)]
-    for separator in ("\t", "|||"):
+    is_csv = ".csv" in path.name.lower()
+    for separator in ["\t"] if is_csv else ["\t", " ||| "]:
         if sum(separator in line for line in sample) * 2 >= len(sample):
             return separator
     shares = {separator: _regularity(filled[:_SAMPLE], separator) for separator in ",;|"}
     best, second = sorted(shares, key=shares.__getitem__, reverse=True)[:2]
     # In a file meant to have tabs, commas are the sentences' own.
-    needed = 0.5 if ".csv" in path.name.lower() else 0.9
+    needed = 0.5 if is_csv else 0.9
     if shares[best] < needed:
         raise UsageError(
             f"{path}, line {lines.index(filled[0]) + 1}: found no tab, comma or semicolon between a source "

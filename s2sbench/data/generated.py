@@ -43,5 +43,5 @@ def dates(count: int = 50_000, seed: int = 0) -> list[Pair]:
             y=date.year, m=date.month, d=date.day, th=suffix,
             month=month, mon=month[:3], weekday=weekday, day=weekday[:3],
         )  # fmt: skip
-        found[rng.choice([str, str.lower, str.upper])(text)] = date.isoformat()
+        found[rng.choice([text, text.lower(), text.upper()])] = date.isoformat()
     return list(found.items())

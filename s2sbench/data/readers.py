@@ -22,7 +22,8 @@ def read_pairs(path: Path, settings: DataSettings) -> Reading:
     return (read_records if is_json and not settings.separator else read_table)(lines, path, settings)
 
 
-def read_parallel(source: Path, target: Path, encoding: str | None = None) -> Reading:
+def aligned_lines(source: Path, target: Path, encoding: str | None) -> tuple[list[str], list[str]]:
+    """Blank lines past the end of the other file are only an editor's habit."""
     sides = read_lines(source, encoding), read_lines(target, encoding)
     shorter, longer = sorted(sides, key=len)
     if any(line.strip() for line in longer[len(shorter) :]):
@@ -30,8 +31,12 @@ def read_parallel(source: Path, target: Path, encoding: str | None = None) -> Re
             f"{source} has {len(sides[0]):,} lines but {target} has {len(sides[1]):,}. "
             "Parallel files need one line each for every pair."
         )
+    return sides[0][: len(shorter)], sides[1][: len(shorter)]
+
+
+def read_parallel(source: Path, target: Path, encoding: str | None = None) -> Reading:
     reading = Reading(f"{source.name} and {target.name}")
-    for number, pair in enumerate(zip(*sides, strict=False), 1):
+    for number, pair in enumerate(zip(*aligned_lines(source, target, encoding), strict=True), 1):
         reading.add(number, *pair)
     return reading
 

@@ -1,6 +1,7 @@
 """JSON Lines to pairs: flat records, or Hugging Face's {"translation": {"en": …, "fr": …}}."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,15 +16,29 @@ from s2sbench.settings import DataSettings
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 
 
-def _records(lines: list[str], path: Path, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
+def _values(lines: list[str], path: Path, reading: Reading) -> Iterator[tuple[int, Any]]:
+    """One from each line; or, from a file that is one array, its items numbered from 1."""
+    if re.match(r"\s*\[\s*[\[{]", "".join(lines[:9])):
+        yield from enumerate(_parse("\n".join(lines), path, 1), 1)
+        return
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        if line.strip():
+            yield number, _parse(line, path, number)
+        else:
             reading.skipped["empty"].append(number)
-            continue
-        try:
-            record = _DECODER.decode(line.strip().removesuffix(","))
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path}, line {number}: expected one JSON record a line ({error}).") from error
+
+
+def _parse(text: str, path: Path, line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{path}, line {line + error.lineno - 1}: not JSON: {error.msg}.") from error
+    except RecursionError as error:
+        raise UsageError(f"{path}, line {line}: nested too deeply.") from error
+
+
+def _records(lines: list[str], path: Path, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, record in _values(lines, path, reading):
         if isinstance(record, list) and all(isinstance(value, str) for value in record):
             record = {str(i): value for i, value in enumerate(record, 1)}
         if not isinstance(record, dict):

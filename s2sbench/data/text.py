@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import unicodedata
 import zipfile
 import zlib
@@ -85,10 +86,10 @@ def read_lines(path: Path, encoding: str | None = None) -> list[str]:
     return lines[:-1] if lines[-1] == "" else lines
 
 
-def stream_lines(stream: io.BufferedReader, encoding: str | None = None) -> Iterator[list[str]]:
+def stream_lines(descriptor: int, encoding: str | None = None) -> Iterator[list[str]]:
     """Lines in blocks of bounded size, each as soon as it has arrived."""
     name, number, rest = "the input", 1, ""
-    data = stream.read1(_BLOCK)
+    data = os.read(descriptor, _BLOCK)
     # Judge by whole lines: the block may end inside a character.
     codec = _codec(data[: data.rfind(b"\n") + 1] or data, encoding, name)
     while data:
@@ -97,6 +98,6 @@ def stream_lines(stream: io.BufferedReader, encoding: str | None = None) -> Iter
         number += len(lines)
         if lines:
             yield lines
-        data = stream.read1(_BLOCK)
+        data = os.read(descriptor, _BLOCK)
     if rest := rest + _decode(codec, b"", True, name, number):
         yield rest.removesuffix("\r").split("\r") if number == 1 else [rest]

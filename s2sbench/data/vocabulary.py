@@ -20,7 +20,7 @@ class Vocabulary:
         self.tokenizer = tokenizer
         self.tokens = list(tokens)
         self._ids = {token: i for i, token in enumerate(tokens, SPECIAL_IDS)}
-        self._texts = ["", UNKNOWN_TEXT, "", "", *tokens]
+        self.texts = ["", UNKNOWN_TEXT, "", "", *tokens]
 
     @classmethod
     def build(
@@ -36,13 +36,13 @@ class Vocabulary:
         return cls(tokenizer, tokens)
 
     def __len__(self) -> int:
-        return len(self._texts)
+        return len(self.texts)
 
     def encode(self, text: str) -> list[int]:
         return list(map(self._ids.get, self.tokenizer.split(text), repeat(UNK)))
 
     def decode(self, ids: Iterable[int]) -> str:
-        return self.tokenizer.join(map(self._texts.__getitem__, ids))
+        return self.tokenizer.join(map(self.texts.__getitem__, ids))
 
     def unknown_rate(self, texts: Iterable[str]) -> float:
         ids = [i for text in texts for i in self.encode(text)]

@@ -10,7 +10,7 @@ from s2sbench import _core, machine
 from s2sbench.decoding.native import NativeBackend
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
-from s2sbench.plugins.variant import Plugin, Transform, parse_plugin
+from s2sbench.plugins.variant import Plugin, Transform, parse_plugins
 from s2sbench.settings import convert
 from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights
 
@@ -84,5 +84,5 @@ def load(
     `plugins` names again, as `FILE.py:name`, any plugin that training was given as a file.
     """
     paths = [model] if isinstance(model, str | os.PathLike) else model
-    named = [parse_plugin(text) for text in convert("plugins", plugins, tuple[str, ...])]
+    named = parse_plugins(plugins)
     return make_translator([open_member(path, named) for path in paths], backend, device, precision, threads)

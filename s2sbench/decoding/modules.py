@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from s2sbench import scripting
+from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.stepping import CpuBackend, TorchBackend
 from s2sbench.model.seq2seq import restore_model
 
@@ -22,7 +23,8 @@ def torch_backend(
     members: Sequence["Member"], backend: str, device: str, precision: str, threads: int
 ) -> TorchBackend:
     if backend == "auto":
-        backend = "torchscript" if all(scripting.is_scripted(m.module) for m in members) else "auto"
-    modules = [_module(member, backend) for member in members]
-    name, configs = backend.replace("auto", "eager"), [member.config for member in members]
-    return CpuBackend(name, modules, configs, precision, threads)
+        backend = "torchscript" if any(scripting.is_scripted(m.module) for m in members) else "eager"
+    modules, configs = [_module(member, backend) for member in members], [member.config for member in members]
+    if device == "cpu":
+        return CpuBackend(backend, modules, configs, precision, threads)
+    return DeviceBackend(backend, modules, configs, device, threads)

@@ -68,7 +68,7 @@ def assess(scorer: Scorer, models: Mapping[str, Mapping[int, str]], known: dict[
         if error := attempt(lambda: scored.update({name: scorer.score(paths)})):  # noqa: B023
             failures.append({"variant": name, "error": error})
 
-    plugins = {name: [plugin["name"] for plugin in s.record["plugins"]] for name, s in scored.items()}
+    plugins = {name: s.record["plugins"] for name, s in scored.items()}
     estimates = {name: s.estimate for name, s in scored.items()}
     values = known | {
         "metric": scorer.metric,

@@ -1,7 +1,7 @@
 """`run` and `evaluate`, from settings to results on disk."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +11,34 @@ from s2sbench.data import corpus, splits
 from s2sbench.data.pairs import Pair
 from s2sbench.data.readers import read_files
 from s2sbench.errors import UsageError
-from s2sbench.harness import local
+from s2sbench.harness import cluster, local, torchrun
 from s2sbench.harness.assessment import assess
 from s2sbench.harness.job import Job
 from s2sbench.harness.plan import Plan, make_plan
 from s2sbench.harness.progress import Display
 from s2sbench.harness.scoring import Scorer
 from s2sbench.measure.accuracy import References
-from s2sbench.plugins.variant import Plugin, parse_plugin
+from s2sbench.plugins.variant import Plugin, parse_plugins
 from s2sbench.report.html import write_report
 from s2sbench.settings import DataSettings, RunSettings
 from s2sbench.store import runs
 from s2sbench.store.held_out import read_held_out, read_trained, write_held_out
-from s2sbench.store.models import read_config
+from s2sbench.store.models import ModelConfig, read_config
 from s2sbench.store.results import Results
 
 Models = dict[str, dict[int, str]]  # Directories within the run, by variant and seed.
 
 
 def _execute(plan: Plan, jobs: list[Job], display: Display, lock: int) -> Iterator[tuple[Job, str]]:
-    return local.execute(plan, jobs, display, lock)
+    if plan.identity["ranks"] > 1:
+        return torchrun.execute(plan, jobs, display)
+    if not jobs:
+        return iter(())
+    return (
+        cluster.execute(plan, jobs)
+        if plan.run.executor == "ray"
+        else local.execute(plan, jobs, display, lock)
+    )
 
 
 def train(plan: Plan, display: Display, lock: int) -> tuple[Models, list[dict[str, Any]]]:
@@ -42,7 +50,7 @@ def train(plan: Plan, display: Display, lock: int) -> tuple[Models, list[dict[st
     display.show_plan(plan, pending)
     failures = list(plan.failures)
     with display.bars:
-        for job, error in _execute(plan, pending, display, lock) if pending else ():
+        for job, error in _execute(plan, pending, display, lock):
             display.finish(job, error)
             if error:
                 failures.append({"variant": job.config.variant.name, "seed": job.seed, "error": error})
@@ -83,6 +91,9 @@ def _conclude(
 
 def run(*, quiet: bool = False, **settings: Any) -> Results:
     """Trains and compares variants. The settings are the flags of `s2sbench run`, with underscores."""
+    if machine.ranks() > 1 and os.environ["RANK"] != "0":
+        torchrun.follow()
+        raise SystemExit(0)  # The results are rank 0's.
     plan = make_plan(options.given(settings))
     display = Display(quiet)
     with runs.locked(plan.folder) as lock:
@@ -99,15 +110,14 @@ def run(*, quiet: bool = False, **settings: Any) -> Results:
         return _conclude((plan.folder, plan.folder), split, plan.corpus.splits[split], models, plugins, known)
 
 
-def _other_test_set(results: Results, given: Mapping[str, Any]) -> tuple[Path, list[Pair]] | None:
-    """The pairs of a test file, cleaned as the run's were, and a folder of their own."""
-    data = options.build(DataSettings, given, {"swap": results["settings"]["swap"]})
+def read_test_pairs(
+    data: DataSettings, config: ModelConfig, notes: list[str]
+) -> tuple[str, list[Pair]] | None:
+    """The name and pairs of the test file, if there is one, cleaned as the model's own were."""
     reading = corpus.swapped(read_files(data), data.swap).get("test")
     if reading is None:
         return None
-    config = read_config(results.model(results["variants"][0]["name"]))
-    pairs = corpus.clean(reading, config.source.tokenizer, config.target.tokenizer, results["data"]["notes"])
-    return results.folder / "evaluations" / runs.folder_name(reading.name, corpus.digest(pairs)), pairs
+    return reading.name, corpus.clean(reading, config.source.tokenizer, config.target.tokenizer, notes)
 
 
 def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
@@ -117,7 +127,7 @@ def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
     given, earlier = options.given(settings), Results.read(Path(folder))
     if not earlier["variants"] or not (earlier.folder / runs.EXPERIMENT).exists():
         raise UsageError(f"{folder} is not a run's folder with trained models.")
-    plugins = [parse_plugin(text) for text in given.pop("plugins", ())]
+    plugins = parse_plugins(given.pop("plugins", ()))
     models = {v["name"]: {seed["seed"]: seed["model"] for seed in v["seeds"]} for v in earlier["variants"]}
     for paths in models.values():  # Refuse now, rather than replace the results with failures.
         variant = read_config(earlier.folder / next(iter(paths.values()))).variant.with_files(plugins)
@@ -128,9 +138,13 @@ def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
         earlier["settings"] | {"evaluate_on": "test", "device": "auto", "threads": None} | given
     )
     split = known["settings"]["evaluate_on"]
+    data = options.build(DataSettings, given, {"swap": earlier["settings"]["swap"]})
+    config = read_config(earlier.model(earlier["variants"][0]["name"]))
     with runs.locked(earlier.folder):
-        if other := _other_test_set(earlier, given):
-            return _conclude((earlier.folder, other[0]), "test", other[1], models, plugins, known)
+        if other := read_test_pairs(data, config, known["data"]["notes"]):
+            name, pairs = other
+            out = earlier.folder / "evaluations" / runs.folder_name(name, corpus.digest(pairs))
+            return _conclude((earlier.folder, out), "test", pairs, models, plugins, known)
         return _conclude(
             (earlier.folder,) * 2, split, read_held_out(earlier.folder, split), models, plugins, known
         )

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from s2sbench import __version__
-from s2sbench.data.batches import Sentences
+from s2sbench.data.batches import Indices, Sentences
 from s2sbench.data.corpus import digest
 from s2sbench.data.pairs import Pair
 from s2sbench.decoding.loading import Member, make_translator
@@ -22,6 +21,7 @@ from s2sbench.store import files
 from s2sbench.store.models import ModelConfig, save_model
 from s2sbench.store.results import METRICS
 from s2sbench.store.runs import model_path
+from s2sbench.training.captured import CapturedStepper
 from s2sbench.training.checkpoint import History
 from s2sbench.training.step import Stepper
 from s2sbench.training.trainer import Trainer
@@ -53,6 +53,10 @@ class Job:
 
     @cached_property
     def key(self) -> str:
+        return self.current_key()
+
+    def current_key(self) -> str:
+        """By the code that is installed here and now."""
         variant = self.config.variant
         code = [plugin.origin()["code"] for plugin in (*variant.transforms, variant.decoder)]
         return digest(
@@ -63,13 +67,17 @@ class Job:
         whole = all((directory / name).exists() for name in (RECORD, "model.safetensors", "config.json"))
         return whole and files.read_json(directory / RECORD)["key"] == self.key
 
-    def stepper(self, device: str, kind: type[Stepper] = Stepper) -> Stepper:
-        """With the model as its seed starts it."""
+    def stepper(self, device: str, kind: type[Stepper] | None = None) -> Stepper:
+        """With the model as its seed starts it. Sets torch's threads, device and random state."""
+        torch.set_num_threads(self.threads)
+        if device.startswith("cuda:"):
+            torch.cuda.set_device(device)
         torch.manual_seed(self.seed)
         sources = Sentences(map(self.config.variant.transform(), self.sources))
+        kind = kind or (Stepper if device == "cpu" else CapturedStepper)
         return kind(build_model(self.config).to(device), sources, self.targets, self.settings)
 
-    def sizes(self) -> Any:
+    def sizes(self) -> Indices:
         return self.targets.lengths * (self.sources.lengths.max() + 1) + self.sources.lengths
 
     def _validate(self, stepper: Stepper, references: References) -> dict[str, float]:
@@ -99,12 +107,15 @@ class Job:
             writes,
         )
 
+    def clear(self, directory: Path) -> None:
+        """Removes what an older model left, its record first."""
+        for pattern in (RECORD, "config.json", "hypotheses*", "statistics*"):
+            for stale in directory.glob(pattern):
+                stale.unlink()
+
     def finish(self, stepper: Stepper, history: History, directory: Path) -> None:
         """The record comes last: it marks the job as done."""
-        for stale in (RECORD, "config.json"):
-            (directory / stale).unlink(missing_ok=True)
-        for stale_output in (*directory.glob("hypotheses*"), *directory.glob("statistics*")):
-            stale_output.unlink()
+        self.clear(directory)
         save_model(directory, self.config, weights_of(stepper.model))
         record = {
             "seconds": history.seconds,
@@ -112,6 +123,7 @@ class Job:
             "precision": self.settings.train_precision,
             "device": stepper.device.type,
             "threads": self.threads,
+            "note": stepper.note,
             "best_epoch": history.curve[history.best_epoch - 1]["epoch"],
             "curve": [{k: v for k, v in point.items() if k != "merit"} for point in history.curve],
         }
@@ -119,6 +131,5 @@ class Job:
         (directory / CHECKPOINT).unlink(missing_ok=True)
 
     def run(self, directory: Path, device: str, report: Report) -> None:
-        torch.set_num_threads(self.threads)
         stepper = self.stepper(device)
         self.finish(stepper, self.trainer(stepper, directory, report).train(), directory)

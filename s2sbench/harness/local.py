@@ -1,9 +1,9 @@
 """Runs jobs side by side in worker processes, so that a crash ends only its own job."""
 
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 
@@ -27,9 +27,7 @@ class _Worker:
             [sys.executable, "-P", "-m", "s2sbench.harness.worker", str(theirs.fileno())],
             stdin=subprocess.PIPE,
             stdout=2,
-            env=WORKER_ENVIRONMENT
-            | os.environ
-            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env=WORKER_ENVIRONMENT | machine.child_environment(),
             pass_fds=[theirs.fileno(), lock],
             start_new_session=True,  # Ctrl-C is for the parent.
         )
@@ -40,10 +38,8 @@ class _Worker:
 
     def begin(self, job: Job, folder: Path) -> None:
         self.job = job
-        try:
+        with suppress(ConnectionError):  # `receive` reports it.
             self.connection.send((job, folder / job.path, self.device))
-        except ConnectionError:
-            pass  # `receive` reports it.
 
     def receive(self) -> str | tuple[float, list[dict[str, float]]]:
         try:

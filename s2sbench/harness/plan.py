@@ -1,5 +1,6 @@
 """Settings to a plan: the corpus, the variants, and a job for each of their seeds."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -117,8 +118,9 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
     weights = _weights_per_token(model, len(corpus.target))
     if 2 * weights + model.embed * (len(corpus.source) + len(corpus.target)) > limits.PARAMETERS:
         raise UsageError(f"this model is over the limit of {limits.PARAMETERS:,} parameters.")
-    threads = min(run.threads or machine.cores(), max(1, weights // _WEIGHTS_PER_THREAD))
-    identity = {"data": corpus.digest(), **asdict(model), **asdict(train)}
+    cores = run.threads or machine.cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    threads = max(1, min(cores, weights // _WEIGHTS_PER_THREAD))
+    identity = {"data": corpus.digest(), **asdict(model), **asdict(train), "ranks": machine.ranks()}
     identity |= {
         "match_parameters": run.match_parameters,
         "threads": threads,

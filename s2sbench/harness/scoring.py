@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save
 
+from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import UNK
 from s2sbench.decoding.loading import Member, make_translator, open_member
 from s2sbench.harness import verdicts
@@ -22,6 +23,16 @@ from s2sbench.settings import RunSettings
 from s2sbench.store import files
 
 _BINS = 5
+
+
+def flops_on(member: Member, pairs: Sequence[Pair]) -> dict[str, float]:
+    config, module = member.config, member.module
+    lengths = [
+        (len(member.transform(config.source.encode(s))), len(config.target.encode(t)) + 1) for s, t in pairs
+    ]
+    return count_flops(
+        module if next(module.parameters()).is_cpu else restore_model(config, member.weights), lengths
+    )
 
 
 @dataclass
@@ -119,23 +130,21 @@ class Scorer:
 
     def _describe(self, member: Member) -> dict[str, Any]:
         config = member.config
-        lengths = [
-            (len(member.transform(config.source.encode(source))), len(config.target.encode(target)) + 1)
-            for source, target in self.references.pairs
-        ]
         return {
             "name": config.variant.name,
-            "plugins": [{"name": str(plugin), **plugin.origin()} for plugin in config.variant.plugins],
+            "plugins": [
+                {"name": str(plugin), "kind": plugin.kind, **plugin.origin()}
+                for plugin in config.variant.plugins
+            ],
             "hidden": config.settings.hidden,
             "parameters": count_parameters(member.module),
-            "flops": count_flops(
-                restore_model(config, member.weights) if self.device != "cpu" else member.module, lengths
-            ),
+            "flops": flops_on(member, self.references.pairs),
         }
 
     def score(self, paths: Mapping[int, str]) -> Scored:
         """`paths` are the variant's model directories within the run, by seed."""
-        members, decoded, seeds = [], [], []
+        members: list[Member] = []
+        decoded, seeds = [], []
         for seed, path in paths.items():
             member = open_member(self.run_folder / path, self.plugins)
             member.module = restore_model(member.config, member.weights).to(self.device)

@@ -1,5 +1,6 @@
 """Which differences are real, and which results deserve a second look."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,22 +11,24 @@ from s2sbench.measure.accuracy import References
 from s2sbench.measure.statistics import ALPHA, Estimate, difference, holm
 from s2sbench.store.results import METRICS
 
+Plugins = Mapping[str, Sequence[dict[str, str]]]  # Each variant's, with their names and kinds.
 
-def _pairs(plugins: Mapping[str, Sequence[str]], baseline: str) -> Iterator[tuple[str, str, str]]:
-    """(variant, against, the plugin that it adds or ''): each against the baseline, then one plugin apart."""
-    yield from ((name, baseline, "") for name in plugins if name != baseline and baseline in plugins)
+
+def _pairs(plugins: Plugins, baseline: str) -> Iterator[tuple[str, str, str]]:
+    """(variant, against, the plugin it adds or ''): against the baseline, then one plugin apart."""
     names = [name for name in plugins if name != baseline]
-    for i, later in enumerate(names):
-        for earlier in names[:i]:
-            small, large = sorted((earlier, later), key=lambda name: len(plugins[name]))
-            a, b = list(plugins[large]), list(plugins[small])
-            added = [plugin for k, plugin in enumerate(a) if a[:k] + a[k + 1 :] == b]
-            if added or (len(a) == len(b) and sum(x != y for x, y in zip(a, b, strict=True)) == 1):
-                yield large, small, added[0] if added else ""
+    yield from ((name, baseline, "") for name in names if baseline in plugins)
+    for pair in itertools.combinations(names, 2):
+        small, large = sorted(pair, key=lambda name: len(plugins[name]))
+        a, b = list(plugins[large]), list(plugins[small])
+        added = [plugin["name"] for k, plugin in enumerate(a) if a[:k] + a[k + 1 :] == b]
+        unlike = [x["kind"] == y["kind"] for x, y in zip(a, b, strict=False) if x != y]
+        if added or (len(a) == len(b) and unlike == [True]):
+            yield large, small, added[0] if added else ""
 
 
 def compare(
-    estimates: Mapping[str, Estimate], plugins: Mapping[str, Sequence[str]], baseline: str, metric: str
+    estimates: Mapping[str, Estimate], plugins: Plugins, baseline: str, metric: str
 ) -> list[dict[str, Any]]:
     pairs = list(_pairs(plugins, baseline))
     tests = [difference(estimates[variant], estimates[against]) for variant, against, _ in pairs]
@@ -53,7 +56,7 @@ def compare(
 
 
 def still_improving(curves: Sequence[Sequence[dict[str, float]]], metric: str) -> bool:
-    """Whether the last epoch was the best by half a point, or by 5% of a small score, on average over seeds."""
+    """Whether the last epoch was the best by half a point, or 5% of a small score, averaged over seeds."""
     _, factor, sign = METRICS[metric]
     if any(len(curve) < 2 for curve in curves):
         return False

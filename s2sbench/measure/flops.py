@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -22,7 +21,8 @@ _VECTOR_PRODUCTS = {
 
 def _count(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
     # The counter cannot see into oneDNN's fused LSTM, or into fused attention.
-    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    onednn: Any = torch.backends.mkldnn
+    before, onednn.enabled = onednn.enabled, False
     try:
         with (
             sdpa_kernel(SDPBackend.MATH),
@@ -30,7 +30,7 @@ def _count(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
         ):
             result = function(*arguments)
     finally:
-        torch.backends.mkldnn.enabled = before
+        onednn.enabled = before
     return counter.get_total_flops(), result
 
 
@@ -38,7 +38,7 @@ def _decoding_costs(decoder: Any, encoded: Encoded, steps: int) -> list[int]:
     """The cost of starting, then of each step."""
     cost, (state, constants) = _count(decoder.start, encoded)
     costs = [cost]
-    output = 2 * decoder.fc.weight.numel() if isinstance(decoder.fc, nn.Linear) else 0
+    output = 2 * decoder.fc.weight.numel() if hasattr(decoder.fc, "weight") else 0
     while len(costs) <= steps:
         shapes = [part.shape for part in state]
         cost, (_, state) = _count(decoder, torch.tensor([[BOS]]), state, constants)

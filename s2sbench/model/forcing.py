@@ -17,6 +17,7 @@ class Batch(NamedTuple):
     inputs: Tensor  # [B, T]: BOS, then the target.
     places: Tensor  # [N]: where the real tokens are among the B × T.
     labels: Tensor  # [N]: the target, then EOS.
+    counted: Tensor | None = None  # [N]: 0 for tokens that only fill out a fixed shape.
 
 
 def make_batch(sources: Sentences, targets: Sentences, rows: Indices, device: torch.device) -> Batch:

@@ -105,6 +105,10 @@ def parse_plugin(text: str) -> Plugin:
     return replace(plugin, options=_checked_options(plugin, options or ""))
 
 
+def parse_plugins(texts: str | Sequence[str]) -> list[Plugin]:
+    return [parse_plugin(text) for text in convert("plugins", texts, tuple[str, ...])]
+
+
 _STANDARD, _FORWARD = Plugin("standard", "decoder"), Plugin("forward", "transform")
 
 
@@ -179,7 +183,7 @@ class Variant:
 
 def combinations(names: Sequence[str]) -> list[Variant]:
     """Every subset of the transforms, with the standard decoder and with each one named."""
-    plugins = list(dict.fromkeys(map(parse_plugin, names)))
+    plugins = list(dict.fromkeys(parse_plugins(names)))
     transforms = [plugin for plugin in plugins if plugin.kind == "transform"]
     if len(transforms) > 6:
         raise UsageError(

@@ -33,7 +33,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns:
     return result
 
 
-def _grid_table(grid: Grid) -> Table:
+def grid_table(grid: Grid) -> Table:
     def cell(lines: list[str]) -> Text:
         return Text("\n").join(plain(line, "dim" if i else "") for i, line in enumerate(lines))
 
@@ -48,10 +48,10 @@ def _grid_table(grid: Grid) -> Table:
 def show_results(results: Results, console: Console) -> None:
     console.print(plain(wording.title(results), "bold"))
     if results["variants"]:
-        console.print(_grid_table(main_grid(results, 2 if console.width < 110 else 4)))
+        console.print(grid_table(main_grid(results, 2 if console.width < 110 else 4)))
         console.print(plain(wording.method(results), "dim"))
         if grid := beam_grid(results):
-            console.print("", _grid_table(grid))
+            console.print("", grid_table(grid))
     console.print()
     for comparison in results["comparisons"]:
         console.print(plain(wording.verdict(results, comparison), _STYLES.get(comparison["verdict"], "")))

@@ -62,9 +62,7 @@ def cautions(results: Results) -> list[str]:
     variants, evaluation = results["variants"], results["evaluation"]
     found = [f"{failure['variant']} FAILED: {failure['error']}" for failure in results["failures"]]
     if any(len(variant["seeds"]) == 1 for variant in variants):
-        found.append(
-            "With one seed, seed noise is unknown: intervals cover only the choice of sentences. Use --seeds 3."
-        )
+        found.append("With one seed, seed noise is unknown: intervals cover only the choice of sentences.")
     if any(
         c["verdict"] == "unclear" and c["difference"]["low"] * c["difference"]["high"] > 0
         for c in results["comparisons"]
@@ -83,21 +81,26 @@ def cautions(results: Results) -> list[str]:
         found.append(
             f"{evaluation['overlap']:.1%} of the {evaluation['split']} sources also occur in training."
         )
-    found += [f"{v['name']}: {v['decoding']['note']}" for v in variants if v["decoding"]["note"]]
+    for variant in variants:
+        notes = variant["decoding"]["note"], variant["seeds"][0]["train"]["note"]
+        found += [f"{variant['name']} {note}" for note in notes if note]
     return list(dict.fromkeys(found))
 
 
 def title(results: Results) -> str:
     seeds, evaluation = results["settings"]["seeds"], results["evaluation"]
-    return f"{results['data']['name']}: {evaluation['pairs']:,} {evaluation['split']} pairs, {seeds} seed{'s' * (seeds > 1)}"
+    pairs = f"{evaluation['pairs']:,} {evaluation['split']} pairs"
+    return f"{results['data']['name']}: {pairs}, {seeds} seed{'s' * (seeds > 1)}"
 
 
 def method(results: Results) -> str:
-    speed = results["speed"]
-    text = f"± is a 95% interval. Decoding: {speed['backend']} on {speed['device']}, beam {speed['beam']}, {speed['threads']} threads."
-    best = [
-        f"{variant['name']} {compact(variant['decoding']['best']['sentences_per_second']['mean'])}"
-        for variant in results["variants"]
-        if variant["decoding"]["best"]["backend"] != speed["backend"]
+    text = "± is a 95% interval. Decoding: {backend} on {device}, beam {beam}, {threads} threads."
+    best = {variant["name"]: variant["decoding"]["best"] for variant in results["variants"]}
+    faster = [
+        f"{name} {compact(own['sentences_per_second']['mean'])}"
+        for name, own in best.items()
+        if own["backend"] != results["speed"]["backend"]
     ]
-    return text + (f" Sentences/s on native: {', '.join(best)}." if best else "")
+    return text.format(**results["speed"]) + (
+        f" Sentences/s on native: {', '.join(faster)}." if faster else ""
+    )

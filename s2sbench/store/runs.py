@@ -19,12 +19,12 @@ _PATIENCE_SECONDS = 2  # Time for the workers of a killed run to notice and leav
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[int]:
+def locked(folder: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[int]:
     """Holds the folder. The lock ends with the last process that has this descriptor."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + patience
         while True:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,7 +1,7 @@
 """One step of gradient descent."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from s2sbench.data.batches import Indices, Sentences
 from s2sbench.model import output
@@ -10,8 +10,22 @@ from s2sbench.model.seq2seq import Seq2Seq
 from s2sbench.settings import TrainSettings
 
 
+class Objective(nn.Module):
+    def __init__(self, model: Seq2Seq, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.model, self.dtype = model, dtype
+
+    def forward(self, batch: Batch, scale: float) -> Tensor:
+        # On a GPU, autocast may run cuDNN's layers in fp16, which would need loss scaling: they keep fp32.
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            features = forced_features(self.model, batch)
+        return output.Loss(batch.labels, batch.counted, scale, self.dtype)(self.model.decoder.fc, *features)
+
+
 class Stepper:
     """Trains a model on batches of rows of (sources, targets)."""
+
+    note = ""  # Anything that results should say about how it ran.
 
     def __init__(
         self, model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
@@ -19,7 +33,9 @@ class Stepper:
         self.model, self.sources, self.targets, self.settings = model, sources, targets, settings
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.device = self.parameters[0].device
-        self.dtype = torch.bfloat16 if settings.train_precision == "bf16" else torch.float32
+        self.objective: nn.Module = Objective(
+            model, torch.bfloat16 if settings.train_precision == "bf16" else torch.float32
+        )
         kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
         self.optimizer = kind(self.parameters, lr=settings.learning_rate, fused=True)
         # One divisor for all batches: their own token counts would favour the buckets of short targets.
@@ -35,9 +51,7 @@ class Stepper:
 
     def backward(self, batch: Batch) -> Tensor:
         self.optimizer.zero_grad()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            features = forced_features(self.model, batch)
-        loss = output.loss(self.model.decoder.fc, *features, batch.labels, self.scale, self.dtype)
+        loss = self.objective(batch, self.scale)
         loss.backward()
         return loss.detach() / self.scale
 

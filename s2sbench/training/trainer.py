@@ -13,6 +13,7 @@ from s2sbench.settings import TrainSettings
 from s2sbench.training.checkpoint import History, read_checkpoint, snapshot, write_checkpoint
 from s2sbench.training.step import Stepper
 
+_REPORT_SECONDS = 0.25
 _CHECKPOINT_SECONDS = 300  # Within an epoch; each epoch's end is saved anyway.
 
 
@@ -67,7 +68,7 @@ class Trainer:
             total += self.stepper(rows, learning_rate(settings, history.step / self.per_epoch))
             history.step += 1
             history.epoch_tokens += int(self.stepper.targets.lengths[rows].sum()) + len(rows)
-            if i < len(batches) and time.perf_counter() - start < 0.25:
+            if i < len(batches) and time.perf_counter() - start < _REPORT_SECONDS:
                 continue
             history.epoch_loss = total.item()  # Waits for a GPU.
             history.seconds += time.perf_counter() - start

@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    old: Annotated[Path, typer.Argument(help="A run's folder, or its results.json.")],
+    new: Annotated[Path, typer.Argument(help="The run to set against it.")],
+    fail_on: Annotated[str, typer.Option(help="Exit with 1 past these changes: bleu:-0.5,speed:-10%.")] = "",
+    costs_only: Annotated[bool, typer.Option("--costs-only", help="Leave accuracy out.")] = False,
+) -> None:
+    """Set two runs side by side."""
+    from s2sbench.report.compare import compare
+    from s2sbench.report.terminal import grid_table, make_console, plain
+    from s2sbench.store.results import Results
+
+    grid, breaches = compare(Results.read(old), Results.read(new), fail_on, costs_only)
+    make_console().print(grid_table(grid), *(plain(breach, "red") for breach in breaches), sep="\n")
+    raise typer.Exit(1 if breaches else 0)

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from s2sbench.cli import common
+
+
+def command(
+    models: common.Models,
+    source: Annotated[Path, typer.Option(help="Sources, one a line.")],
+    target: Annotated[Path, typer.Option(help="Targets, one a line.")],
+    backend: common.Backend = "auto",
+    device: common.Device = "auto",
+    precision: common.Precision = "screened",
+    threads: common.Threads = None,
+    plugins: common.Plugins = "",
+    encoding: common.Encoding = None,
+) -> None:
+    """Write the log-probability of each target given its source, one a line."""
+    from s2sbench.data.readers import aligned_lines
+    from s2sbench.decoding.loading import load
+
+    sources, targets = aligned_lines(source, target, encoding)
+    translator = load(models, backend, device, precision, threads, plugins)
+    common.write_lines(f"{score:.6f}" for score in translator.score(sources, targets))
