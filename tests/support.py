@@ -1,0 +1,96 @@
+"""Small models, small data, and a way to call the command line."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from s2sbench.data.tokenizers import Tokenizer
+from s2sbench.data.vocabulary import EOS, Vocabulary
+from s2sbench.decoding.loading import Member, make_translator
+from s2sbench.model.seq2seq import build_model, weights_of
+from s2sbench.plugins.variant import Variant
+from s2sbench.settings import ModelSettings
+from s2sbench.store.models import ModelConfig
+
+ROOT = Path(__file__).parents[1]
+EXTRAS = ROOT / "examples/s2sbench-extras/s2sbench_extras.py"
+ATTENTION = f"{EXTRAS}:Attention"
+DECODERS = ROOT / "tests/decoders.py"
+BUILT_IN = ["standard", "peeky", "peeky-output"]
+SMALL = {
+    "embed": 12,
+    "hidden": 32,
+    "epochs": 2,
+    "seeds": 1,
+    "batch_size": 16,
+    "learning_rate": 0.01,
+    "device": "cpu",
+}
+COMMAND = [sys.executable, "-m", "s2sbench"]
+
+
+def words(count):
+    return Vocabulary(Tokenizer(), [f"w{i}" for i in range(4, count)])
+
+
+def random_member(
+    variant="standard", vocabulary=12, embed=7, hidden=9, layers=1, cell="lstm", seed=0, gain=8.0
+):
+    """`gain` sharpens the distributions, as training does; EOS is made likely enough to end outputs."""
+    settings = ModelSettings(embed=embed, hidden=hidden, layers=layers, cell=cell)
+    config = ModelConfig(Variant.parse(variant), settings, words(20), words(vocabulary), max_len=8)
+    torch.manual_seed(seed)
+    model = build_model(config).eval().requires_grad_(False)
+    if isinstance(model.decoder.fc, torch.nn.Linear):
+        model.decoder.fc.weight *= gain
+        if model.decoder.fc.bias is not None:
+            model.decoder.fc.bias -= 1.5 * torch.arange(1, vocabulary + 1).log() * (vocabulary > 100)
+            model.decoder.fc.bias[EOS] += 0.5
+    return Member(config, weights_of(model), config.variant.transform(), model)
+
+
+def translator(*members, backend="auto", precision="fp32", threads=1, device="cpu"):
+    """At exactly this precision, whatever screening would make of the model."""
+    result = make_translator(members, backend, device, precision, threads)
+    if device == "cpu":
+        result.precision = precision
+    return result
+
+
+def random_sources(count, seed=0, longest=7):
+    rng = random.Random(seed)
+    return [[rng.randrange(4, 20) for _ in range(rng.randint(0, longest))] for _ in range(count)]
+
+
+def write_pairs(path, count=600, seed=0):
+    """A task that a tiny model learns in seconds: the same words in capitals."""
+    rng = random.Random(seed)
+    sources = [
+        " ".join(rng.choices(["ab", "cd", "ef", "gh", "ij", "kl", "mé"], k=rng.randint(1, 4)))
+        for _ in range(count)
+    ]
+    path.write_text("".join(f"{source}\t{source.upper()}\n" for source in sources), encoding="utf-8")
+    return path
+
+
+def flags(settings):
+    return [str(part) for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", value)]
+
+
+def cli(*arguments, stdin=b"", status=0, env=None, cwd=None):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        env=os.environ | {"COLUMNS": "80", "PYTHONUTF8": "1"} | (env or {}),
+        cwd=cwd,
+        timeout=600,
+    )
+    out, err = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, out + err
+    assert status != 2 or "Traceback" not in err
+    return out, err

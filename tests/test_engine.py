@@ -1,0 +1,211 @@
+"""The kernels through the engine, on each instruction set; csrc/tests has them on their own."""
+
+import contextlib
+import os
+import signal
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from s2sbench import UsageError, _core
+from s2sbench.decoding.loading import make_translator
+from tests import reference
+from tests.reference import EOS, Equations, assert_same
+from tests.support import DECODERS, random_member, random_sources, translator
+
+
+@pytest.mark.parametrize(
+    ("embed", "hidden", "vocabulary"), [(7, 3, 5), (1, 1, 5), (17, 65, 129), (33, 131, 577)]
+)
+@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("screened", 1e-2)])
+def test_odd_shapes(isa, embed, hidden, vocabulary, cell, precision, tolerance):
+    member, sources = (
+        random_member("peeky", vocabulary, embed, hidden, layers=2, cell=cell),
+        random_sources(3),
+    )
+    for source, found in zip(
+        sources, translator(member, precision=precision).search(sources, beam=3), strict=True
+    ):
+        assert_same(found, reference.beam_search(Equations(member).conditional(source), beam=3), tolerance)
+
+
+def test_tokens_beyond_the_table_of_input_products():
+    member = random_member(vocabulary=9000, embed=4, hidden=300)  # The table ends at 6,898.
+    expected = reference.score(Equations(member).conditional([4]), [8999, 5, 7000, EOS])
+    assert translator(member).score(["w4"] * 2, ["w8999 w5 w7000", "w6 w8000"])[0] == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+def harden(weights, kind):
+    rng, fc = np.random.default_rng(0), weights["decoder.fc.weight"]
+    if kind == "untrained":
+        weights["decoder.fc.bias"][:] = 0
+        fc /= 14
+    if kind == "outlier weights":
+        fc[rng.integers(len(fc), size=30), rng.integers(fc.shape[1], size=30)] *= 300
+    if kind == "extreme signs":  # Every rounded weight is ±127, and every feature near ±1.
+        fc[:] = np.sign(fc) * 0.2
+        weights["decoder.lstm.bias_ih_l0"][:] = (
+            np.repeat([30, 30, 30, 30], 96) * np.r_[[1] * 192, [1, -1] * 48, [1] * 96]
+        )
+    if kind == "twins":
+        fc[1000:] = fc[:1000] * (1 + 1e-3)
+        weights["decoder.fc.bias"][1000:] = weights["decoder.fc.bias"][:1000]
+    if kind == "chaotic":
+        weights["decoder.lstm.weight_hh_l0"] *= 40
+
+
+def assert_close_to_fp32(member, model, sources):
+    exact = translator(member)
+    for beam in (1, 4):
+        for found, expected in zip(model.search(sources, beam), exact.search(sources, beam), strict=True):
+            assert_same(found, expected, 1e-2)
+
+
+@pytest.mark.parametrize(
+    "kind", ["ordinary", "untrained", "outlier weights", "extreme signs", "twins", "chaotic"]
+)
+@pytest.mark.parametrize("decoder", ["standard", "peeky"])
+def test_the_default_precision_gives_fp32s_outputs_on_hard_weights(isa, kind, decoder):
+    member = random_member(decoder, vocabulary=2000, embed=16, hidden=96, gain=14)
+    harden(member.weights, kind)
+    model = make_translator([member], threads=1)
+    assert_close_to_fp32(member, model, random_sources(40))
+    if kind != "chaotic":  # Rows fall back on their own too; only chaos needs the whole model to.
+        assert_close_to_fp32(member, translator(member, precision="screened"), random_sources(40))
+    if kind in ("ordinary", "untrained", "chaotic"):
+        assert model.precision == ("screened" if kind == "ordinary" else "fp32")
+
+
+def test_scores_low_enough_to_gather_much_error_are_fp32s():
+    member = random_member(vocabulary=2000, hidden=96, gain=14)
+    models, pairs = (
+        [translator(member, precision=p) for p in ("screened", "fp32")],
+        (["w4"] * 2, ["w5", "w1999 " * 30]),
+    )
+    (short, long), (exact_short, exact_long) = (model.score(*pairs) for model in models)
+    assert (short != exact_short, long == exact_long) == (True, True)
+    assert models[0].search([[4]], min_len=300, max_len=300) == models[1].search(
+        [[4]], min_len=300, max_len=300
+    )
+
+
+def test_screening_recomputes_few_logits():
+    model = translator(random_member(vocabulary=4000, hidden=96, gain=14), precision="screened")
+    model.engine.take_work()
+    model.search(random_sources(20))
+    work = model.engine.take_work()
+    assert work["fallback_rows"] == 0
+    assert work["rows"] <= work["recomputed_logits"] < 60 * work["rows"]
+    assert work["int8_flops"] > 5 * work["fp32_flops"]
+
+
+def test_unbounded_features_fall_back(isa):
+    member = random_member(f"{DECODERS}:Unbounded", vocabulary=2000, hidden=96, gain=1)
+    assert make_translator([member], device="cpu").precision == "fp32"
+    assert_close_to_fp32(member, translator(member, precision="screened"), random_sources(10))
+
+
+def test_int8_is_near(isa):
+    member, sources = random_member("peeky", vocabulary=2000, hidden=96, gain=14), random_sources(100)
+    exact, rough = (translator(member, precision=p).search(sources, beam=2) for p in ("fp32", "int8"))
+    same = [abs(a[0].score - b[0].score) for a, b in zip(exact, rough, strict=True) if a[0].ids == b[0].ids]
+    assert len(same) >= 90
+    assert 0 < max(same) < 0.2
+
+
+def test_an_unknown_instruction_set_is_refused(monkeypatch):
+    monkeypatch.setenv("S2SBENCH_ISA", "mmx")
+    with pytest.raises(UsageError, match="runs only"):
+        translator(random_member())
+
+
+@pytest.mark.parametrize("backend", ["native", "eager"])
+@pytest.mark.parametrize("precision", ["fp32", "screened", "int8"])
+def test_logits_that_are_not_finite_are_refused(isa, backend, precision):
+    member = random_member(vocabulary=500, hidden=64)
+    member.weights["decoder.fc.bias"][77] = np.nan
+    with pytest.raises(ValueError, match="not finite"):
+        translator(member, backend=backend, precision=precision).search([[4]])
+
+
+@pytest.mark.parametrize("backend", ["native", "eager"])
+def test_one_model_serves_several_threads(backend):
+    model = translator(random_member(vocabulary=3000, hidden=128), backend=backend, threads=2)
+    batches = [random_sources(1 + 9 * (i % 4), seed=i) for i in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        for found, batch in zip(pool.map(model.search, batches), batches, strict=True):
+            assert [best[0].ids for best in found] == [best[0].ids for best in model.search(batch)]
+
+
+def test_a_model_survives_a_fork():
+    model, sources = translator(random_member(vocabulary=3000, hidden=128), threads=2), random_sources(80)
+    expected = model.search(sources)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+    if child == 0:
+        signal.alarm(60)
+        same = model.search(sources) == expected and model.search(sources[:1]) == expected[:1]
+        del model
+        os._exit(0 if same else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("count", [1, 64])
+def test_ctrl_c_stops_a_native_call_that_would_take_many_minutes(count):
+    model = translator(random_member(vocabulary=5000, hidden=256), threads=2)
+    timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        model.search(random_sources(count), beam=1024, min_len=16_000, max_len=16_000)
+    timer.join()
+    assert len(model.search([[4]])) == 1
+
+
+small_arrays = st.builds(
+    np.full,
+    st.lists(st.integers(0, 6), max_size=3).map(tuple),
+    st.sampled_from([0.0, 1.0, -7.0, 1e38, np.inf, np.nan]),
+)
+junk = st.recursive(
+    st.none() | st.integers(-2, 9) | st.text(max_size=2), lambda inner: st.lists(inner, max_size=3)
+)
+
+
+@given(small_arrays, small_arrays, small_arrays, st.integers(-1, 6), junk)
+def test_nothing_from_python_crashes_the_extension(a, b, c, number, anything):
+    isa, workspace, options = (
+        _core.instruction_sets()[0],
+        _core.Workspace(1),
+        _core.SearchOptions(2, 1, 0, 3, 0.0, 0.0, 0.0),
+    )
+    models = translator(random_member()).engine._models
+    search = _core.Search(options, 2)
+    calls = [
+        lambda: _core.Model(isa, "screened", "rnn", (a, [[b, b, c, c]]), (a, [[b, b, c, c]]), (a, c)),
+        lambda: workspace.answer(search, [a]),
+        lambda: workspace.bind((_core.Projection(isa, "int8", a, None, number),), [b], False),
+        lambda: workspace.bind((_core.Projection.identity(isa, number),), [np.zeros((2, 0))], False),
+        lambda: workspace.answer(search, [c]),
+        lambda: workspace.answer(_core.Forcing(anything), [c]),
+        lambda: search.advance(np.zeros(a.shape, int), a),
+        lambda: workspace.search(models, anything, options, number, False),
+        lambda: workspace.search((anything,), [[[4]]], options, 1, False),
+        lambda: workspace.score(models, [[[4]]], anything, number, True),
+        lambda: workspace.encode(models, anything),
+        lambda: _core.Search(options, number).found(),
+    ]
+    for call in calls:
+        with contextlib.suppress(ValueError, TypeError, RuntimeError):
+            call()
+    assert workspace.search(models, [[[4]]], options, 1, True) == _core.Workspace(1).search(
+        models, [[[4]]], options, 1, True
+    )
