@@ -71,6 +71,7 @@ class TrainSettings:
     halve_after: float | None = _option(None, "Halve the rate every half epoch after epoch X.", 0)
     loss_per: Literal["token", "sentence"] = _option("token", "What the summed loss is divided by.")
     clip: float = _option(5.0, "The cap on the gradient's norm.", 1e-9)
+    average: float = _option(0.08, "Average the weights over this share of the latest steps.", 0, 1)
     patience: int | None = _option(None, "Stop after N epochs without a better validation score.", 1)
     metric: Metric = _option("bleu", "The main metric: it picks the epoch and decides verdicts.")
     train_precision: Literal["auto", "fp32", "bf16"] = _option("auto", "auto is bf16 where hardware has it.")
@@ -110,7 +111,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         **{"source_vocabulary": 160_000, "target_vocabulary": 80_000},
         **{"embed": 1000, "hidden": 1000, "layers": 4, "dropout": 0.0, "init_range": 0.08},
         **{"optimizer": "sgd", "learning_rate": 0.7, "halve_after": 5, "epochs": 7.5},
-        **{"batch_size": 128, "bucket": 100, "loss_per": "sentence", "clip": 5, "beam": (12,)},
+        **{"batch_size": 128, "bucket": 100, "loss_per": "sentence", "clip": 5, "average": 0, "beam": (12,)},
     },
 }
 

@@ -11,6 +11,7 @@ from s2sbench.model.seq2seq import build_model, count_parameters, weights_of
 from s2sbench.settings import RECIPES, ModelSettings, TrainSettings, build, given
 from s2sbench.store.models import ModelConfig
 from s2sbench.training import trainer as trainers
+from s2sbench.training.averaging import Average
 from s2sbench.training.step import Stepper
 from tests.support import SMALL, random_member, words
 
@@ -45,6 +46,17 @@ def test_a_step_of_sgd_is_the_clipped_gradient_of_the_loss_per_sentence():
         for before, grad, after in zip(model.parameters(), grads, fresh.parameters(), strict=True):
             torch.testing.assert_close(after, before - 0.7 * grad * min(1, clip / norm))
     assert norm > 1
+
+
+def test_the_average_follows_the_latest_share_of_steps():
+    weight = torch.zeros(1)
+    average = Average([weight], 0.1)
+    for step in range(1, 1001):
+        weight.fill_(step)
+        average.update(step, last_of_epoch=False)
+    with average.swapped_in():
+        assert weight.item() == pytest.approx(1000 / 1.1, rel=0.01)
+    assert weight.item() == 1000
 
 
 def job_for(pairs_file, **settings):

@@ -40,6 +40,7 @@ def write_checkpoint(
     path: Path, key: str, stepper: Stepper, history: History, best: dict[str, Tensor]
 ) -> None:
     groups = {"model": snapshot(stepper), "best": best}
+    groups["average"] = {str(i): value.contiguous() for i, value in enumerate(stepper.average.values)}
     groups["random"] = {
         name: generator.get_state() for name, generator in _generators(stepper.device).items()
     }
@@ -61,6 +62,8 @@ def read_checkpoint(path: Path, key: str, stepper: Stepper) -> tuple[History, di
             group, name = full_name.split("/", 1)
             groups.setdefault(group, {})[name] = file.get_tensor(full_name).clone()
     stepper.model.load_state_dict(groups["model"])
+    for i, value in enumerate(stepper.average.values):
+        value.copy_(groups["average"][str(i)])
     state = {int(g.removeprefix("optimizer")): v for g, v in groups.items() if g.startswith("optimizer")}
     stepper.optimizer.load_state_dict(stepper.optimizer.state_dict() | {"state": state})
     for name, generator in _generators(stepper.device).items():

@@ -8,6 +8,7 @@ from s2sbench.model import output
 from s2sbench.model.forcing import Batch, forced_features, make_batch
 from s2sbench.model.seq2seq import Seq2Seq
 from s2sbench.settings import TrainSettings
+from s2sbench.training.averaging import Average
 
 
 class Objective(nn.Module):
@@ -38,6 +39,7 @@ class Stepper:
         )
         kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
         self.optimizer = kind(self.parameters, lr=settings.learning_rate, fused=True)
+        self.average = Average(self.parameters, settings.average)
         # One divisor for all batches: their own token counts would favour the buckets of short targets.
         tokens = float(targets.lengths.mean()) + 1 if settings.loss_per == "token" else 1
         self.scale = 1 / (min(settings.batch_size, len(targets)) * tokens)

@@ -49,7 +49,8 @@ class Trainer:
         history, patience = self.history, self.settings.patience or math.inf
         while history.step < self.steps and len(history.curve) - history.best_epoch < patience:
             self._run_epoch()
-            self._judge_epoch()
+            with self.stepper.average.swapped_in():
+                self._judge_epoch()
             if history.step < self.steps:
                 self._save()
             self.report(history.step / self.steps, history)
@@ -67,6 +68,7 @@ class Trainer:
         for i, rows in enumerate(batches, 1):
             total += self.stepper(rows, learning_rate(settings, history.step / self.per_epoch))
             history.step += 1
+            self.stepper.average.update(history.step, last_of_epoch=i == len(batches))
             history.epoch_tokens += int(self.stepper.targets.lengths[rows].sum()) + len(rows)
             if i < len(batches) and time.perf_counter() - start < _REPORT_SECONDS:
                 continue
