@@ -14,10 +14,11 @@ def bucket(size: int, steps_per_doubling: int = 2) -> int:
 
 
 @contextmanager
-def quiet_cudnn() -> Iterator[None]:
-    """The encoder hands cuDNN one layer's weights at a time, which it then says it has to gather."""
+def quiet_cuda() -> Iterator[None]:
+    """Two things that torch warns of are meant: cuDNN gets one layer's weights, and warm-up is uncaptured."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
+        warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
         yield
 
 

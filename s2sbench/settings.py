@@ -105,7 +105,7 @@ EVALUATION_SETTINGS = (
 RECIPES: dict[str, dict[str, Any]] = {
     "tutorial": {
         **{"source_tokenizer": "tutorial", "target_tokenizer": "tutorial", "split": "random"},
-        **{"embed": 256, "hidden": 256, "layers": 1, "dropout": 0.0, "epochs": 14},
+        **{"embed": 256, "hidden": 256, "layers": 1, "dropout": 0.0, "epochs": 14, "batch_size": 128},
     },
     "sutskever": {
         **{"source_vocabulary": 160_000, "target_vocabulary": 80_000},

@@ -105,4 +105,5 @@ def test_a_ray_cluster_that_loses_a_node_gives_the_local_metrics(pairs_file, tmp
         [seed["metrics"] for v in results["variants"] for seed in v["seeds"]] for results in (spread, local)
     ]
     assert len(metrics[0]) == 4
+    assert spread["variants"][0]["train_tokens_per_second"] is None
     assert metrics[0] == metrics[1]

@@ -121,6 +121,10 @@ def test_an_ambiguous_file_names_the_line_and_the_flag_that_settles_it(
     assert read(tmp_path, name, text, **settings).pairs[0] == first
 
 
+def test_ascii_is_never_taken_for_an_escape_code(tmp_path):
+    assert read(tmp_path, "a.tsv", "+AGEAYg-\t~{<:Ky~}\n" * 3).pairs == [("+AGEAYg-", "~{<:Ky~}")] * 3
+
+
 def test_every_skipped_line_is_counted(tmp_path):
     reading = read(tmp_path, "a.tsv", "Title\nsource\ttarget\na.\tb.\n\nc.\t\n\td.\ne.\tf.\n")
     assert reading.pairs == [("a.", "b."), ("e.", "f.")]

@@ -14,7 +14,7 @@ def command(
     sources: Annotated[
         Path | None, typer.Option(help="Sentences, one a line. Default: the run's test sources.")
     ] = None,
-    backend: Annotated[str, typer.Option(help="Backends, such as native,eager,torchscript.")] = "auto,eager",
+    backend: Annotated[str, typer.Option(help="Backends. Default: auto, and eager or torchscript.")] = "",
     precision: Annotated[str, typer.Option(help="Precisions.")] = "fp32,screened,int8",
     threads: Annotated[str, typer.Option(help="Thread counts. Default: all cores.")] = "",
     beam: Annotated[str, typer.Option(help="Beam sizes.")] = "1,5",
@@ -34,6 +34,7 @@ def command(
         convert(flag, text, tuple[int, ...], 1)
         for flag, text in (("--threads", threads), ("--beam", beam), ("--batch-size", batch_size))
     )
+    backend = backend or ("auto,torchscript" if model.is_file() else "auto,eager")
     loadings = [
         {"backend": b, "precision": p, "threads": t, "device": device, "plugins": plugins}
         for b, p, t in itertools.product(split_list(backend), split_list(precision), counts or [None])

@@ -49,7 +49,11 @@ def _unpack(path: Path) -> bytes:
 
 
 def _codec(data: bytes, encoding: str | None, name: object) -> codecs.IncrementalDecoder:
-    encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    # The two that are left out spell other scripts in plain ASCII, such as "+AGE-", which text may hold.
+    encoding = (
+        encoding
+        or chardet.detect(data, max_bytes=len(data) + 1, exclude_encodings=["utf-7", "hz"])["encoding"]
+    )
     if encoding is None:
         raise UsageError(f"{name} does not look like text. If it is, give its --encoding.")
     try:

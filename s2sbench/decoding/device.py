@@ -1,5 +1,6 @@
 """Decoding on a GPU: steps of a few fixed shapes, replayed as graphs between turns of the C++ search."""
 
+import copy
 import math
 import threading
 from collections import OrderedDict
@@ -17,7 +18,7 @@ from s2sbench.decoding.stepping import TorchBackend
 from s2sbench.decoding.topk import top_k
 from s2sbench.errors import UsageError
 from s2sbench.model import output
-from s2sbench.replay import Graphs, bucket, quiet_cudnn
+from s2sbench.replay import Graphs, bucket, quiet_cuda
 from s2sbench.store.models import ModelConfig
 
 _MOST_STAGES, _MOST_STEP_SHAPES = 24, 64
@@ -131,6 +132,11 @@ def _without_tf32() -> Iterator[None]:
             knob.fp32_precision = precision
 
 
+def _on(device: str, module: Any) -> Any:
+    """A module that has to move is copied: another backend may be using it."""
+    return (copy.deepcopy(module) if next(module.parameters()).is_cpu else module).to(device)
+
+
 class DeviceBackend(TorchBackend):
     def __init__(
         self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], device: str, threads: int
@@ -141,7 +147,7 @@ class DeviceBackend(TorchBackend):
         self._stages: OrderedDict[tuple[int, int, int], _Stage] = OrderedDict()
         self._lock = threading.RLock()
         with self.running():
-            self.modules = [module.to(device) for module in modules]
+            self.modules = [_on(device, module) for module in modules]
 
     @property
     def note(self) -> str:  # type: ignore[override]
@@ -149,7 +155,7 @@ class DeviceBackend(TorchBackend):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with self._lock, ExitStack() as stack, torch.no_grad(), _without_tf32(), quiet_cudnn():
+        with self._lock, ExitStack() as stack, torch.no_grad(), _without_tf32(), quiet_cuda():
             if self.device != "cpu":
                 stack.enter_context(torch.cuda.device(self.device))
             try:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from s2sbench.errors import UsageError
@@ -18,7 +19,7 @@ def _run_remotely(job: Job, key: str, device: str) -> tuple[str, dict[str, bytes
     def work() -> None:
         if job.current_key() != key:
             raise UsageError("a node has another version of s2sbench or of a plugin. Install the same on all")
-        job.run(Path(scratch), device, lambda *_: None)
+        replace(job, remote=True).run(Path(scratch), device, lambda *_: None)
 
     with tempfile.TemporaryDirectory() as scratch:
         error = attempt(work)

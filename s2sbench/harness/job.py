@@ -42,6 +42,7 @@ class Job:
     sources: Sentences
     targets: Sentences
     valid: list[Pair]
+    remote: bool = False  # On a cluster's node, whose speed says nothing about another's.
 
     @property
     def name(self) -> str:
@@ -124,6 +125,7 @@ class Job:
             "device": stepper.device.type,
             "threads": self.threads,
             "note": stepper.note,
+            "remote": self.remote,
             "best_epoch": history.curve[history.best_epoch - 1]["epoch"],
             "curve": [{k: v for k, v in point.items() if k != "merit"} for point in history.curve],
         }

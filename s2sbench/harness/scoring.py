@@ -160,9 +160,9 @@ class Scorer:
 
         summary, estimate = self._summarise(decoded, members[0])
         record = self._describe(members[0]) | summary | {"seeds": seeds}
-        record["train_tokens_per_second"] = geometric_interval(
-            [seed["train"]["tokens_per_second"] for seed in seeds]
-        )
+        rates = [seed["train"]["tokens_per_second"] for seed in seeds]
+        remote = any(seed["train"]["remote"] for seed in seeds)
+        record["train_tokens_per_second"] = None if remote else geometric_interval(rates)
         record["still_improving"] = verdicts.still_improving(
             [seed["train"]["curve"] for seed in seeds], self.metric
         )

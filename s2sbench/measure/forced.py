@@ -12,13 +12,13 @@ from s2sbench.decoding.loading import Member
 from s2sbench.measure.accuracy import References, Statistics
 from s2sbench.model import output
 from s2sbench.model.forcing import forced_features, make_batch
-from s2sbench.replay import quiet_cudnn
+from s2sbench.replay import quiet_cuda
 
 _MOST_LOGITS = 1 << 22
 
 
 @torch.no_grad()
-@quiet_cudnn()
+@quiet_cuda()
 def forced_statistics(members: Sequence[Member], references: References) -> Statistics:
     """Of the members' mean probabilities. EOS counts, padding does not, and UNK is never right."""
     owners = np.repeat(np.arange(len(references.sources)), [len(group) for group in references.targets])

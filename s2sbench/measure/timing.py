@@ -1,5 +1,6 @@
 """Fair timing: contenders are warmed up, and then take turns."""
 
+import gc
 import math
 import sys
 import time
@@ -46,9 +47,14 @@ def race(contenders: Mapping[Name, Callable[[], object]], rounds: int) -> dict[N
     }
     names = list(contenders)
     seconds: dict[Name, list[float]] = {name: [] for name in names}
-    for _ in range(rounds):
-        for name in names:
-            time.sleep(_SETTLE)
-            seconds[name].append(seconds_of(contenders[name], repeats[name]))
-        names = names[1:] + names[:1]
+    # A full collection, with torch loaded, takes longer than a turn and would land on one contender.
+    gc.freeze()
+    try:
+        for _ in range(rounds):
+            for name in names:
+                time.sleep(_SETTLE)
+                seconds[name].append(seconds_of(contenders[name], repeats[name]))
+            names = names[1:] + names[:1]
+    finally:
+        gc.unfreeze()
     return seconds

@@ -88,6 +88,7 @@ def _against(cost: Callable[[dict[str, Any]], float], name: str, results: Result
             **style,
         )
     axes.set(xlabel=name, ylabel=label, xlim=(0, 1.1 * max(map(cost, results["variants"]))))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: compact(value) if value else "0"))
 
 
@@ -108,8 +109,7 @@ def draw_plots(results: Results) -> dict[str, tuple[str, bytes]]:
     """Each plot's caption and SVG, by file name."""
     curves = dict.fromkeys([results["metric"], "token_accuracy", "loss"])
     plots: dict[str, tuple[str, Callable[[Results, Axes], None]]] = {
-        metric: (f"Validation {_label(metric)[0]} by epoch; bands span the seeds", partial(_curves, metric))
-        for metric in curves
+        metric: (f"Validation {_label(metric)[0]} by epoch", partial(_curves, metric)) for metric in curves
     }
     plots |= {
         "flops": (
@@ -132,7 +132,7 @@ def draw_plots(results: Results) -> dict[str, tuple[str, bytes]]:
     for name, (caption, draw) in plots.items():
         with canvas(out := io.BytesIO()) as axes:
             draw(results, axes)
-            axes.legend(frameon=False, fontsize="small")
+            axes.legend(fontsize="small")
         drawn[name] = caption, out.getvalue()
     return drawn
 

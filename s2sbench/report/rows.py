@@ -39,6 +39,8 @@ def shown_metrics(results: Results, count: int | None = None) -> list[str]:
     others = ["token_accuracy", second, "exact_match", "bleu", "chrf", "perplexity"]
     if main.endswith("error"):
         others = [second, "token_accuracy", "perplexity"]
+    if not any(variant["metrics"]["bleu"]["mean"] for variant in results["variants"]):
+        others = [metric for metric in others if metric != "bleu"]  # Outputs of under four words.
     return list(dict.fromkeys(metric for metric in [main, *others] if metric))[:count]
 
 

@@ -81,7 +81,7 @@ def comma_separated(results: Results) -> str:
         # A spreadsheet would run a cell that starts like a formula.
         name = re.sub(r"^(?=\s*[=+\-@])", "'", wording.visible(entry["name"]))
         intervals = [entry["metrics"][metric] for metric in METRICS]
-        intervals += [entry.get(rates[0], {}), entry["decoding"]["sentences_per_second"]]
+        intervals += [entry.get(rates[0]) or {}, entry["decoding"]["sentences_per_second"]]
         figures = [interval.get(key, "") for interval in intervals for key in _BOUNDS.values()]
         writer.writerow([name, entry["parameters"], entry["flops"]["per_sentence"], *figures])
     return out.getvalue()

@@ -9,7 +9,7 @@ from torch.nn import functional
 from s2sbench.data.batches import Indices, Sentences
 from s2sbench.model.forcing import Batch, make_batch
 from s2sbench.model.seq2seq import Seq2Seq
-from s2sbench.replay import Graphs, bucket, quiet_cudnn
+from s2sbench.replay import Graphs, bucket, quiet_cuda
 from s2sbench.settings import TrainSettings
 from s2sbench.training.step import Stepper
 
@@ -63,7 +63,7 @@ class CapturedStepper(Stepper):
         self.optimizer.param_groups[0].update(
             lr=self._rate.fill_(rate), capturable=self.device.type == "cuda"
         )
-        with quiet_cudnn():
+        with quiet_cuda():
             step()
         self.note = self.graphs.failure and f"trained without CUDA graphs, since {self.graphs.failure}"
         return self._loss

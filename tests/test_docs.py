@@ -1,0 +1,54 @@
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from s2sbench import Results
+from tests.support import ROOT, cli
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_the_plugin_tutorial_goes_from_an_empty_folder_to_a_result(tmp_path):
+    (tmp_path / "idea.py").write_text(blocks("docs/plugins.md", "python")[0])
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = blocks("docs/plugins.md", "sh")[0]
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "ok   scriptable" in done.stdout
+    assert [variant["name"] for variant in Results.read(tmp_path / "trial")["variants"]] == [
+        "baseline",
+        "twice+Mean(weight=0.5)",
+    ]
+
+    # What installing its pyproject.toml would leave, without the download of a build backend.
+    groups = tomllib.loads(blocks("docs/plugins.md", "toml")[0])["project"]["entry-points"]
+    (tmp_path / "idea-0.1.dist-info").mkdir()
+    (tmp_path / "idea-0.1.dist-info/METADATA").write_text("Name: idea\nVersion: 0.1\n")
+    entries = [
+        f"[{group}]\n{name} = {value}\n" for group, points in groups.items() for name, value in points.items()
+    ]
+    (tmp_path / "idea-0.1.dist-info/entry_points.txt").write_text("".join(entries))
+    assert "ok   padding" in cli("plugins", "check", "mean(weight=2)", env={"PYTHONPATH": str(tmp_path)})[0]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
