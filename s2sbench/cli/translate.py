@@ -1,3 +1,4 @@
+import gc
 import sys
 from typing import Annotated, Any
 
@@ -41,6 +42,7 @@ def command(
     translator.search(
         [], n_best=1 if n_best is None else n_best, **options
     )  # Refuses bad options before any input.
+    gc.set_threshold(200_000)  # Each block makes many small lists, and none is in a cycle.
     done = 0
     for lines in stream_lines(sys.stdin.fileno(), encoding):
         if n_best is None:

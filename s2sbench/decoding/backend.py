@@ -1,8 +1,9 @@
 """What the Translator asks of a backend."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
@@ -23,22 +24,22 @@ class Backend(ABC):
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._idle = [_core.Workspace(threads)]
+        self._idle: dict[int, list[_core.Workspace]] = defaultdict(list)
 
-    def borrow(self) -> _core.Workspace:
+    def borrow(self, threads: int) -> _core.Workspace:
         """A workspace to `give_back`. Popping is atomic, so threads and forks need no lock."""
         try:
-            return self._idle.pop()
+            return self._idle[threads].pop()
         except IndexError:
-            return _core.Workspace(self.threads)
+            return _core.Workspace(threads)
 
-    def give_back(self, workspace: _core.Workspace) -> None:
-        self._idle.append(workspace)
+    def give_back(self, workspace: _core.Workspace, threads: int) -> None:
+        self._idle[threads].append(workspace)
 
     def take_work(self) -> Counter[str]:
         """What the C++ kernels have executed since this was last called."""
         work: Counter[str] = Counter()
-        for workspace in self._idle:
+        for workspace in chain.from_iterable(self._idle.values()):
             work.update(workspace.take_work())
         return work
 

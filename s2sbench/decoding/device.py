@@ -2,7 +2,6 @@
 
 import copy
 import math
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -145,8 +144,7 @@ class DeviceBackend(TorchBackend):
         self.device = device
         self._graphs = Graphs(torch.device(device))
         self._stages: OrderedDict[tuple[int, int, int], _Stage] = OrderedDict()
-        self._lock = threading.RLock()
-        with self.running():
+        with self.running(threads):
             self.modules = [_on(device, module) for module in modules]
 
     @property
@@ -154,8 +152,8 @@ class DeviceBackend(TorchBackend):
         return self._graphs.failure and f"decoded without CUDA graphs, since {self._graphs.failure}"
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        with self._lock, ExitStack() as stack, torch.no_grad(), _without_tf32(), quiet_cuda():
+    def running(self, threads: int) -> Iterator[None]:
+        with super().running(threads), ExitStack() as stack, _without_tf32(), quiet_cuda():
             if self.device != "cpu":
                 stack.enter_context(torch.cuda.device(self.device))
             try:
@@ -166,7 +164,7 @@ class DeviceBackend(TorchBackend):
                     "the GPU is out of memory. Lower --batch-size or --beam, or use --device cpu."
                 ) from error
 
-    def drive(self, walk: _core.Walk, sources: Sources, exact: bool) -> None:
+    def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
         count, width = (
             bucket(len(sources[0])),
             bucket(max(8, *(len(ids) for each in sources for ids in each))),

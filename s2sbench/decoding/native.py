@@ -52,11 +52,11 @@ class NativeBackend(Backend):
         self._models = tuple(_pack(config, weights, precision) for config, weights in members)
 
     def _call(self, method: Any, *arguments: Any) -> Any:
-        workspace = self.borrow()
+        workspace = self.borrow(self.threads)
         try:
             return method(workspace, self._models, *arguments)
         finally:
-            self.give_back(workspace)
+            self.give_back(workspace, self.threads)
 
     def search(self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool) -> Found:
         return self._call(_core.Workspace.search, sources, options, batch_size, exact)
