@@ -53,9 +53,13 @@ std::unique_ptr<PyModel> make_model(std::string_view isa, std::string_view preci
   const Kernels& kernels = kernels_named(isa);
   const Precision precision = precision_named(precision_name);
   const Cell cell = named<Cell>(cell_name, {"lstm", "gru", "rnn"});
-  Stack encoding(kernels, precision, cell, view(encoder.first), layers_from(encoder.second));
-  Stack decoding(kernels, precision, cell, view(decoder.first), layers_from(decoder.second));
   const View weights = view(output.first);
+  // Beside a large output layer, an int8 recurrence saves little yet causes most of the errors.
+  const bool small_output = weights.rows < 2 * weights.width;
+  const Precision recurrence =
+      precision == Precision::int8 && !small_output ? Precision::screened : precision;
+  Stack encoding(kernels, recurrence, cell, view(encoder.first), layers_from(encoder.second));
+  Stack decoding(kernels, recurrence, cell, view(decoder.first), layers_from(decoder.second));
   Projection projection(kernels, precision, weights, vector_of(output.second, weights.rows),
                         weights.width - decoding.hidden());
   return std::make_unique<PyModel>(
