@@ -39,11 +39,16 @@ def test_sound_plugins_pass_their_check(name):
         ("WrongWidth", "shapes", "`fc` reads"),
         ("Unscriptable", "scriptable", 'decoders.py", line'),
         ("shuffles", "deterministic ids", "two results"),
-        ("invents", "deterministic ids", "own ids"),
+        ("invents", "deterministic ids", "may not exist"),
     ],
 )
 def test_each_kind_of_fault_is_caught_and_explained(name, check, explanation):
     assert explanation in problems(f"{DECODERS}:{name}")[check]
+
+
+def test_rounding_at_large_sizes_is_not_taken_for_a_fault():
+    findings = check_plugin(parse_plugin(ATTENTION), s2sbench.Sizes(500, 512, 1024, 2), quick=True)
+    assert [finding.problem for finding in findings] == [""] * 7
 
 
 def test_the_check_command_fails_only_for_what_is_required():

@@ -91,6 +91,7 @@ def test_a_folder_in_other_use_is_never_written_to(trained, pairs_file, tmp_path
     assert trained_at(trained.folder) == before
     with pytest.raises(UsageError, match="holds other files"):
         run(pairs_file, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["copy.tsv"]
     with runs.locked(tmp_path / "busy"), pytest.raises(UsageError, match="another process"):
         run(pairs_file, tmp_path / "busy")
 

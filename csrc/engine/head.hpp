@@ -23,20 +23,29 @@ class Head {
     const Question& question;
   };
 
+  struct Tally {  // Of one member's row.
+    Mass mass;
+    float floor;  // Logits below it are not looked at.
+  };
+
   void answer_rows(const Team& team, const Pass& pass, bool exact);
   bool answer_row(Scratch& scratch, const Pass& pass, int slot);
-  std::span<int> shortlist(Scratch& scratch, const Pass& pass, int slot);
-  void log_probabilities(Scratch& scratch, const Pass& pass, int slot, int member,
-                         std::span<const int> tokens, float* out);
+  float first_floor(const Question& question, int member, int slot);
+  std::span<int> select(Buffer<int>& room, const Pass& pass, int slot);
+  void consider(Scratch& scratch, const Pass& pass, int slot, std::span<const int> tokens,
+                bool normalise);
+  void exact_logits(Scratch& scratch, const Pass& pass, int slot, int member,
+                    std::span<const int> tokens, float* out) const;
   float bound(int member, int slot) const;
-  Mass& mass(int member, int slot) { return masses_[slot * members_.size() + member]; }
+  float likely_error(int member, int slot) const;
+  Tally& tally(int member, int slot) { return tallies_[slot * members_.size() + member]; }
 
   std::vector<const Projection*> members_;
   std::vector<ProjectionRun> runs_;
   bool exact_ = false;
   std::vector<int> rows_;
   Buffer<char> answered_;
-  Buffer<Mass> masses_;
+  Buffer<Tally> tallies_;
   Buffer<Candidate> answers_;
 };
 

@@ -17,7 +17,7 @@ struct Work {
 struct alignas(64) Scratch {
   Operand input, recurrent;
   Buffer<float> input_gates, recurrent_gates, values;
-  Buffer<int> candidates;
+  Buffer<int> likely, possible;
   Work work;
 
   void multiply(const Matrix& matrix, const Operand& x, int begin, int end, float* out,

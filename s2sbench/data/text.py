@@ -15,7 +15,7 @@ import chardet
 from s2sbench import limits
 from s2sbench.errors import UsageError
 
-_BLOCK = 1 << 18
+_BLOCK, _FIRST_LINES = 1 << 18, 16
 
 
 def _data_member(archive: zipfile.ZipFile, path: Path) -> str:
@@ -99,9 +99,9 @@ def stream_lines(descriptor: int, encoding: str | None = None) -> Iterator[list[
     while data:
         *lines, rest = (rest + _decode(codec, data, False, name, number)).split("\n")
         _check_lengths([*lines, rest], name, number)
+        # The first few go ahead, so that the first answer does not wait for a whole block.
+        yield from filter(None, [lines[:_FIRST_LINES], lines[_FIRST_LINES:]] if number == 1 else [lines])
         number += len(lines)
-        if lines:
-            yield lines
         data = os.read(descriptor, _BLOCK)
     if rest := rest + _decode(codec, b"", True, name, number):
         yield rest.removesuffix("\r").split("\r") if number == 1 else [rest]

@@ -10,6 +10,7 @@ from s2sbench import settings as options
 from s2sbench.data import corpus, splits
 from s2sbench.data.pairs import Pair
 from s2sbench.data.readers import read_files
+from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.errors import UsageError
 from s2sbench.harness import cluster, local, torchrun
 from s2sbench.harness.assessment import assess
@@ -34,16 +35,13 @@ def _execute(plan: Plan, jobs: list[Job], display: Display, lock: int) -> Iterat
         return torchrun.execute(plan, jobs, display)
     if not jobs:
         return iter(())
-    return (
-        cluster.execute(plan, jobs)
-        if plan.run.executor == "ray"
-        else local.execute(plan, jobs, display, lock)
-    )
+    if plan.run.executor == "ray":
+        return cluster.execute(plan, jobs)
+    return local.execute(plan, jobs, display, lock)
 
 
 def train(plan: Plan, display: Display, lock: int) -> tuple[Models, list[dict[str, Any]]]:
     """Trains what the folder lacks. A variant with a failed seed is failed: its others would flatter it."""
-    runs.claim(plan.folder, plan.identity)
     runs.write_settings(plan.folder, plan.settings)
     write_held_out(plan.folder, plan.corpus.splits, plan.corpus.train_fingerprints())
     pending = [job for job in plan.jobs if not job.is_done(plan.folder / job.path)]
@@ -79,7 +77,7 @@ def _conclude(
         "overlap": overlap,
     }
     some_model = next((folders[0] / path for paths in models.values() for path in paths.values()), None)
-    tokenizer = read_config(some_model).target.tokenizer if some_model else corpus.make_tokenizer("spaces")
+    tokenizer = read_config(some_model).target.tokenizer if some_model else Tokenizer()
     device, metric = machine.resolve_device(run.device), known["settings"]["metric"]
     results = assess(
         Scorer(References(pairs, tokenizer), metric, run, device, *folders, split, plugins), models, known
@@ -96,7 +94,7 @@ def run(*, quiet: bool = False, **settings: Any) -> Results:
         raise SystemExit(0)  # The results are rank 0's.
     plan = make_plan(options.given(settings))
     display = Display(quiet)
-    with runs.locked(plan.folder) as lock:
+    with runs.claimed(plan.folder, plan.identity) as lock:
         models, failures = train(plan, display, lock)
         display.say("Scoring and timing")
         known = {

@@ -13,7 +13,7 @@ from s2sbench import machine
 from s2sbench import settings as options
 from s2sbench.data import corpus
 from s2sbench.data.batches import epoch_batches
-from s2sbench.data.pairs import Pair
+from s2sbench.data.pairs import Pair, Reading
 from s2sbench.decoding.loading import Location, Member, make_translator, open_member
 from s2sbench.errors import UsageError
 from s2sbench.harness.experiment import read_test_pairs, train
@@ -71,7 +71,7 @@ class Nursery:
         if (key := repr(sorted(given.items()))) not in self._known:
             plan = make_plan(given)
             plan.run = replace(plan.run, out=self.folder / plan.folder.name)
-            with runs.locked(plan.folder, _CACHE_PATIENCE) as lock:
+            with runs.claimed(plan.folder, plan.identity, _CACHE_PATIENCE) as lock:
                 _, failures = train(plan, Display(quiet=True), lock)
             if failures:
                 raise UsageError(f"{variant} failed: {failures[0]['error']}")
@@ -90,7 +90,7 @@ def open_subject(
     member, run = open_member(path, parse_plugins(plugins)), Path(path).resolve().parent.parent
     if pairs:
         sides = member.config.source.tokenizer, member.config.target.tokenizer
-        return Subject(Path(path), corpus.clean(corpus.Reading("pairs", list(pairs)), *sides, []), member)
+        return Subject(Path(path), corpus.clean(Reading("pairs", list(pairs)), *sides, []), member)
     if found := read_test_pairs(options.build(options.DataSettings, options.given(data)), member.config, []):
         return Subject(Path(path), found[1], member)
     if not (run / runs.EXPERIMENT).exists():

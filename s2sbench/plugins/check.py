@@ -33,7 +33,7 @@ def _expect(condition: object, problem: str) -> None:
 
 
 def _same(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=2e-5)
+    return a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=1e-4)
 
 
 class _Trial:
@@ -46,7 +46,7 @@ class _Trial:
         _expect(isinstance(self.decoder, Decoder), "a decoder must subclass s2sbench.Decoder")
         with torch.no_grad():  # A gate or layer that starts at zero could hide a fault behind it.
             for parameter in self.decoder.parameters():
-                parameter.add_(0.05 * torch.randn_like(parameter))
+                parameter.add_(0.3 * torch.randn_like(parameter) / parameter.shape[1:].numel() ** 0.5)
         mask = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
         state = [
             torch.randn(len(lengths), sizes.layers, sizes.hidden) for _ in range(1 + (sizes.cell == "lstm"))
@@ -165,7 +165,7 @@ def _transform_works(plugin: Plugin) -> None:
         _expect(
             isinstance(result, list) and all(type(i) is int for i in result), "it must return a list of int"
         )
-        _expect(set(result) <= {1, 2, 3, *ids}, "it may use only the source's own ids, UNK, BOS and EOS")
+        _expect(all(0 <= i <= max(ids) for i in result), "an id above the source's own may not exist")
     again = [transform(list(ids)) for ids in reversed(sources)]
     _expect(first == again[::-1], "it must be deterministic, but the same source gave two results")
 

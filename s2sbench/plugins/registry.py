@@ -1,6 +1,7 @@
 """Finds plugins by name, and imports only those that are asked for."""
 
 import hashlib
+import linecache
 import sys
 import types
 from dataclasses import dataclass
@@ -62,8 +63,6 @@ def find(name: str) -> Entry:
 @cache
 def run_file(path: str, source: bytes) -> types.ModuleType:
     """A plugin file as a module. It runs from `source`, so that editing the file cannot alter a run."""
-    import linecache
-
     module = types.ModuleType("s2sbench_plugin_" + hashlib.sha256(source).hexdigest()[:16])
     module.__file__ = path
     # Tracebacks and TorchScript read the lines from here, also on machines without the file.

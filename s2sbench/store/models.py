@@ -92,7 +92,9 @@ def read_weights(directory: Path, config: ModelConfig) -> Weights:
 
 def check_weights(weights: Weights, config: ModelConfig, where: Path) -> None:
     for name, array in weights.items():
-        if array.size and not np.isfinite([array.min(), array.max()]).all():
+        lowest, highest = array.min(initial=0), array.max(initial=0)
+        is_mask = lowest == -np.inf and "weight" not in name and "bias" not in name  # A plugin's buffer.
+        if not np.isfinite(highest) or not (np.isfinite(lowest) or is_mask):
             raise UsageError(f"{where}: {name} has values that are not finite.")
     expected = {"encoder.embedding.weight": len(config.source), "decoder.fc.weight": len(config.target)}
     for name, rows in expected.items():

@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 2  # Time for the workers of a killed run to notice and leav
 def locked(folder: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[int]:
     """Holds the folder. The lock ends with the last process that has this descriptor."""
     folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
     try:
         deadline = time.monotonic() + patience
         while True:
@@ -40,12 +40,19 @@ def locked(folder: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[int]:
         os.close(descriptor)
 
 
-def claim(folder: Path, identity: dict[str, Any]) -> None:
-    """Marks a new folder as this experiment's, or checks that it is."""
-    if not (folder / EXPERIMENT).exists():
-        if any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise UsageError(f"{folder} holds other files. Choose a new or empty folder for --out.")
-        files.write_json(folder / EXPERIMENT, identity)
+@contextmanager
+def claimed(folder: Path, identity: dict[str, Any], patience: float = _PATIENCE_SECONDS) -> Iterator[int]:
+    """Holds a folder that is new, or this experiment's already."""
+    if any(folder.glob("[!.]*")) and not (folder / EXPERIMENT).exists():
+        raise UsageError(f"{folder} holds other files. Choose a new or empty folder for --out.")
+    with locked(folder, patience) as descriptor:
+        if not (folder / EXPERIMENT).exists():
+            files.write_json(folder / EXPERIMENT, identity)
+        _check_identity(folder, identity)
+        yield descriptor
+
+
+def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
     stored = files.read_json(folder / EXPERIMENT)
     changed = [
         f"its {name} differs" if name == "data" else f"its {name} is {stored.get(name)}, not {value}"
