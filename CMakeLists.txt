@@ -9,7 +9,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 # No implicit fused multiply-adds: a row's result must not depend on which loop computed it.
-add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno $<$<BOOL:${S2S_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno $<$<BOOL:${S2S_WERROR}>:-Werror>)
 include_directories(csrc)
 
 if(S2S_TESTS)
@@ -39,7 +39,7 @@ function(add_kernels name)
   target_include_directories(kernels_${name} SYSTEM PRIVATE ${xsimd_INCLUDE_DIRS})
   target_compile_definitions(kernels_${name} PRIVATE S2S_NAME="${name}" S2S_TABLE=${name}_kernels)
   # Always optimised: a function left out of line could be shared between instruction sets.
-  target_compile_options(kernels_${name} PRIVATE -O3 ${ARGN})
+  target_compile_options(kernels_${name} PRIVATE -O3 -fno-exceptions ${ARGN})
   target_sources(engine PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
 
