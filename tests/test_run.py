@@ -68,6 +68,8 @@ def test_adding_to_a_run_trains_only_what_is_new(pairs_file, tmp_path):
     assert len(second) == 4
     assert first.items() < second.items()
     plugin.write_text(plugin.read_text().replace("ids[k:] + ids[:k]", "ids[-k:] + ids[:-k]"))
+    with pytest.raises(UsageError, match="has changed"):
+        s2sbench.evaluate(out, plugins=[f"{plugin}:rotate"])
     run(pairs_file, out, plugins=[f"{plugin}:rotate"], seeds=2)
     assert {name for name, when in trained_at(out).items() if when != second[name]} == {
         "rotate/seed-0",

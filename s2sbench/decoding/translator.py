@@ -30,10 +30,8 @@ class Translator:
         self.target = configs[0].target
         self.max_len = max(config.max_len for config in configs)
         self._transforms = transforms
-        #: The precision in use: fp32 for a model that screens badly.
-        self.precision = (
-            "fp32" if precision == "screened" and not screens_well(engine, configs) else precision
-        )
+        screens_badly = precision == "screened" and not screens_well(engine, configs)
+        self.precision = "fp32" if screens_badly else precision
 
     @property
     def backend(self) -> str:
@@ -104,9 +102,8 @@ class Translator:
         if len(sources) != len(targets):
             raise UsageError(f"there are {len(sources)} sources but {len(targets)} targets.")
         scores = self._score(sources, targets, batch_size, self.precision == "fp32")
-        if self.precision == "screened" and (
-            low := [i for i, score in enumerate(scores) if score < LOWEST_SCORE]
-        ):
+        low = [i for i, score in enumerate(scores) if score < LOWEST_SCORE]
+        if low and self.precision == "screened":
             again = self._score([sources[i] for i in low], [targets[i] for i in low], batch_size, True)
             for i, score in zip(low, again, strict=True):
                 scores[i] = score

@@ -118,6 +118,17 @@ def read_test_pairs(
     return reading.name, corpus.clean(reading, config.source.tokenizer, config.target.tokenizer, notes)
 
 
+def _check_plugins(earlier: Results, named: Sequence[Plugin]) -> None:
+    """Refuses at once, rather than replace good results with failures or with other code's."""
+    for record in earlier["variants"]:
+        variant = read_config(earlier.model(record["name"])).variant.with_files(named)
+        for plugin, then in zip(variant.plugins, record["plugins"], strict=True):
+            plugin.code()
+            built_in = then["package"].startswith("s2sbench ")
+            if not built_in and plugin.origin()["code"] != then["code"]:
+                raise UsageError(f"the code of {plugin} has changed since this run. Repeat it with `run`.")
+
+
 def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
     """Scores a run's models again, without training: on its test split, or on the `test` file."""
     if extra := settings.keys() - set(options.EVALUATION_SETTINGS):
@@ -127,10 +138,7 @@ def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
         raise UsageError(f"{folder} is not a run's folder with trained models.")
     plugins = parse_plugins(given.pop("plugins", ()))
     models = {v["name"]: {seed["seed"]: seed["model"] for seed in v["seeds"]} for v in earlier["variants"]}
-    for paths in models.values():  # Refuse now, rather than replace the results with failures.
-        variant = read_config(earlier.folder / next(iter(paths.values()))).variant.with_files(plugins)
-        for plugin in variant.plugins:
-            plugin.code()
+    _check_plugins(earlier, plugins)
     known = {key: earlier[key] for key in ("data", "baseline", "failures")}
     known["settings"] = (
         earlier["settings"] | {"evaluate_on": "test", "device": "auto", "threads": None} | given

@@ -45,9 +45,8 @@ def _variants(run: RunSettings) -> tuple[list[Variant], Variant]:
     if run.plugins and run.variants:
         raise UsageError("give --plugins or --variants, not both.")
     variants = [Variant.parse(text) for text in run.variants] or combinations(run.plugins)
-    baseline = (
-        Variant.parse(run.baseline) if run.baseline else Variant() if Variant() in variants else variants[0]
-    )
+    usual = Variant() if Variant() in variants else variants[0]
+    baseline = Variant.parse(run.baseline) if run.baseline else usual
     variants = list(dict.fromkeys([baseline, *variants]))
     if len({variant.name.casefold() for variant in variants}) < len(variants):
         raise UsageError("two different plugins have the same name. Rename one.")
@@ -91,9 +90,8 @@ def _sized_to(config: ModelConfig, wanted: int) -> ModelConfig:
 
 
 def _weights_per_token(model: ModelSettings, vocabulary: int) -> int:
-    return (
-        4 * model.hidden * (model.embed + (2 * model.layers - 1) * model.hidden) + model.hidden * vocabulary
-    )
+    inputs = model.embed + (2 * model.layers - 1) * model.hidden
+    return model.hidden * (4 * inputs + vocabulary)
 
 
 def _precision(train: TrainSettings, device: str) -> TrainSettings:

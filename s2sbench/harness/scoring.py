@@ -70,12 +70,10 @@ class Scorer:
         outputs = texts[self.run.beam[0]]
         statistics = self.references.statistics(outputs) | forced_statistics(members, self.references)
         metric = self.decoded_metric
-        by_beam = {
-            str(beam): scores(
-                statistics if found is outputs else self.references.statistics(found, [metric])
-            )[metric]
-            for beam, found in texts.items()
-        }
+        by_beam = {}
+        for beam, found in texts.items():
+            judged = statistics if found is outputs else self.references.statistics(found, [metric])
+            by_beam[str(beam)] = scores(judged)[metric]
         return Decoded(outputs, statistics, by_beam)
 
     @property
