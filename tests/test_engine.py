@@ -64,7 +64,7 @@ def harden(weights, kind):
 
 def assert_close_to_fp32(member, model, sources):
     exact = translator(member)
-    for beam in (1, 4):
+    for beam in (1, 4, 12):
         for found, expected in zip(model.search(sources, beam), exact.search(sources, beam), strict=True):
             assert_same(found, expected, 1e-2)
 

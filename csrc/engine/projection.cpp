@@ -148,13 +148,16 @@ Mass Projection::mass(const ProjectionRun& run, int slot) const {
   return total;
 }
 
-// Each lane's maximum is a different token's logit. Lanes that hold an earlier token are left out.
 float Projection::reached_by(ProjectionRun& run, int slot, int k, int first_token) const {
-  if (2 * k + first_token >= vocabulary_)
-    return kNever;  // It would rule out too few to be worth finding.
+  if (2 * k + first_token >= vocabulary_) return kNever;  // Too few would be ruled out.
+  // Each lane's maximum is a different token's logit. Lanes that hold an earlier token are left
+  // out.
   float* maxima = &run.lane_maxima[std::size_t(slot) * segments() * kLanes];
   std::fill_n(maxima, first_token, kNever);
-  return kernels_.kth_largest(maxima, segments() * kLanes, k);
+  const float by_lanes = kernels_.kth_largest(maxima, segments() * kLanes, k);
+  if (2 * k <= kLanes) return by_lanes;
+  // The likeliest words crowd the first segment, which has too few lanes for a large k.
+  return std::max(by_lanes, kernels_.kth_largest(logits(run, slot), edges_[1], k + first_token));
 }
 
 int Projection::select(const ProjectionRun& run, int slot, float floor, int* tokens) const {

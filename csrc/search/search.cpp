@@ -117,13 +117,14 @@ bool Search::stop(const Sentence& sentence) const {
 
 // The beam has two edges: one among all extensions, one among those that go on.
 void Search::note_close_calls(Sentence& sentence) const {
+  // The wider the beam, the more crowded its edge, and the less often a winner comes from there.
+  const double margin = options_.margin * std::min(1.0, 8.0 / options_.beam);
   int all = 0, open = 0;
   double last = 0, last_open = 0;
   for (const Extension& extension : ranked_) {
     const bool goes_on = extension.token != kEos;
-    const bool close =
-        (all == options_.beam && last - extension.score < options_.margin) ||
-        (goes_on && open == options_.beam && last_open - extension.score < options_.margin);
+    const bool close = (all == options_.beam && last - extension.score < margin) ||
+                       (goes_on && open == options_.beam && last_open - extension.score < margin);
     if (close) sentence.rival = std::max(sentence.rival, best_merit(extension.score));
     ++all, last = extension.score;
     if (goes_on) ++open, last_open = extension.score;

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 _CHUNK_LOGITS = 1 << 24
 _SMALLEST_FUSED = 1 << 14  # Weights. A smaller layer costs little, and stays in fp32.
 
@@ -18,6 +19,18 @@ def logits(fc: Any, features: Tensor, context: Tensor, owners: Tensor) -> Tensor
     width = context.size(1)
     constant = functional.linear(context, fc.weight[:, :width], fc.bias)
     return torch.addmm(constant.index_select(0, owners), features, fc.weight[:, width:].t())
+
+
+def _product(a: Tensor, b: Tensor, base: Tensor | None = None) -> Tensor:
+    """a @ b + base. On AMD CPUs, oneDNN multiplies fp32 twice as fast as the library that torch picks."""
+    if not (_HAS_ONEDNN and a.is_cpu and a.dtype == torch.float32):
+        return a @ b if base is None else torch.addmm(base, a, b)
+    if (
+        base is None and not a.is_contiguous() and a.numel() > b.numel()
+    ):  # It would copy the large one to transpose it.
+        return _product(b.t().contiguous(), a.t()).t()
+    product = torch.ops.mkldnn._linear_pointwise(a, b.t(), None, "none", [], "")
+    return product if base is None else product.add_(base)
 
 
 @dataclass(frozen=True)
@@ -68,17 +81,15 @@ class _Fused(torch.autograd.Function):
         x_grads, weight_grad, constant_grad = [], None, torch.zeros_like(constant)
         size = max(256, _CHUNK_LOGITS // weight.size(0))
         for rows in (slice(first, first + size) for first in range(0, x.size(0), size)):
+            base = constant if owners is None else constant.index_select(0, owners[rows])
+            value, grad = loss.of_logits(_product(x[rows], weight.t(), base), rows)
             if owners is None:
-                value, grad = loss.of_logits(torch.addmm(constant, x[rows], weight.t()), rows)
                 constant_grad += grad.sum(0)
             else:
-                value, grad = loss.of_logits(
-                    constant.index_select(0, owners[rows]).addmm_(x[rows], weight.t()), rows
-                )
                 constant_grad.index_add_(0, owners[rows], grad)
             total += value
-            x_grads.append(grad @ weight)
-            part = grad.t() @ (x[rows] * loss.scale)
+            x_grads.append(_product(grad, weight))
+            part = _product(grad.t(), x[rows] * loss.scale)
             weight_grad = part if weight_grad is None else weight_grad.add_(part)
         ctx.grads = torch.cat(x_grads) * loss.scale, weight_grad, constant_grad * loss.scale
         return total * loss.scale
