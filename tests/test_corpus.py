@@ -93,6 +93,11 @@ def test_the_tokenizer_and_the_metric_suit_the_text(tmp_path, targets, tokenizer
     assert all(loaded.target.decode(loaded.target.encode(text)) == text for _, text in loaded.splits["train"])
 
 
+def test_the_papers_recipe_keeps_to_words(tmp_path):
+    path = written(tmp_path, [(f"{text}.", text) for text in made_up("abcdefg", 6, 9000)])
+    assert load(train=path, recipe="sutskever").describe()["tokenizers"] == ["words", "words"]
+
+
 def test_a_damaged_sentencepiece_model_is_refused():
     with pytest.raises(UsageError, match="damaged"):
         SentencePiece(b"nonsense")

@@ -54,7 +54,9 @@ def choose_tokenizer(
         return Words(), reason
     if is_cjk(train) or _words_per_text(train) < 1.5:
         return Characters(), reason
-    return _subwords(train, size), reason
+    if size:
+        return Words(), f"its vocabulary is limited to {size:,} words; {reason}"
+    return _subwords(train, None), reason
 
 
 def suggest_training(targets: Sequence[str], vocabulary: Vocabulary) -> dict[str, Any]:
