@@ -29,7 +29,7 @@ if(NOT xsimd_FOUND)
 endif()
 
 add_library(engine STATIC
-  csrc/kernels/dispatch.cpp csrc/search/forcing.cpp csrc/search/search.cpp
+  csrc/kernels/dispatch.cpp csrc/search/bars.cpp csrc/search/forcing.cpp csrc/search/search.cpp
   csrc/engine/engine.cpp csrc/engine/head.cpp csrc/engine/matrix.cpp csrc/engine/pool.cpp
   csrc/engine/projection.cpp csrc/engine/stack.cpp csrc/engine/stepper.cpp)
 target_link_libraries(engine PUBLIC Threads::Threads)

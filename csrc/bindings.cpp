@@ -144,6 +144,8 @@ class Workspace {
     Question question = walk.question();
     const std::vector<int> given(question.given.begin(), question.given.end());
     question.given = given;
+    const Bars bars = question.bars ? *question.bars : Bars();
+    if (question.bars) question.bars = &bars;
     require(std::ranges::all_of(sentences, [&](int s) { return s < sentences_; }),
             "the walk is of another batch");
     require(std::ranges::all_of(given, [&](int t) { return t < projections_[0]->vocabulary(); }),

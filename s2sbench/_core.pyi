@@ -1,12 +1,12 @@
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
 _Groups: TypeAlias = Sequence[Sequence[Sequence[int]]]
 _Stack: TypeAlias = tuple[_Array, Sequence[Sequence[_Array]]]
-_Found: TypeAlias = tuple[list[list[Hypothesis]], list[int]]
+_Found: TypeAlias = tuple[list[list[Hypothesis]], list[int], list[int]]
 
 MAX_BEAM: int
 MAX_LENGTH: int
@@ -14,23 +14,17 @@ MAX_THREADS: int
 
 def instruction_sets() -> list[str]: ...
 
-class Hypothesis(NamedTuple):
+class Hypothesis(tuple[list[int], float, bool]):
     ids: list[int]
     score: float
     truncated: bool
+    def __new__(cls, fields: tuple[list[int], float, bool], /) -> Self: ...
 
 class SearchOptions:
     def __init__(
-        self,
-        beam: int,
-        n_best: int,
-        min_len: int,
-        max_len: int,
-        length_penalty: float,
-        margin: float,
-        lowest_score: float,
-        /,
+        self, beam: int, n_best: int, min_len: int, max_len: int, length_penalty: float, /
     ) -> None: ...
+    def with_margin(self, margin: float, lowest_score: float, /) -> SearchOptions: ...
 
 class Walk:
     tokens: _Array

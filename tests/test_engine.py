@@ -92,18 +92,20 @@ def test_scores_low_enough_to_gather_much_error_are_fp32s():
     )
     (short, long), (exact_short, exact_long) = (model.score(*pairs) for model in models)
     assert (short != exact_short, long == exact_long) == (True, True)
-    assert models[0].search([[4]], min_len=300, max_len=300) == models[1].search(
-        [[4]], min_len=300, max_len=300
-    )
+    for options in ({"min_len": 60, "max_len": 60}, {"min_len": 60, "max_len": 70, "n_best": 2}):
+        found, expected = (model.search(random_sources(12), **options) for model in models)
+        assert found == expected
+        assert all(best[0].score < -80 for best in found)
 
 
-def test_screening_recomputes_few_logits():
+@pytest.mark.parametrize("beam", [5, 50])
+def test_screening_recomputes_few_logits_a_row_at_any_beam(beam):
     model = translator(random_member(vocabulary=4000, hidden=96, gain=14), precision="screened")
     model.engine.take_work()
-    model.search(random_sources(20))
+    model.search(random_sources(20), beam, min_len=8)
     work = model.engine.take_work()
     assert work["fallback_rows"] == 0
-    assert work["rows"] <= work["recomputed_logits"] < 60 * work["rows"]
+    assert 0 < work["recomputed_logits"] < 40 * work["rows"]
     assert work["int8_flops"] > 5 * work["fp32_flops"]
 
 
@@ -185,7 +187,7 @@ def test_nothing_from_python_crashes_the_extension(a, b, c, number, anything):
     isa, workspace, options = (
         _core.instruction_sets()[0],
         _core.Workspace(1),
-        _core.SearchOptions(2, 1, 0, 3, 0.0, 0.0, 0.0),
+        _core.SearchOptions(2, 1, 0, 3, 0.0),
     )
     models = translator(random_member()).engine._models
     search = _core.Search(options, 2)

@@ -14,20 +14,24 @@ from tests.support import ATTENTION, BUILT_IN, DECODERS, random_member, random_s
 BACKENDS = ["native", "eager", "torchscript"]
 
 
-def search_a_table(logp, beam, n_best, max_len, min_len, length_penalty, margin=0.0):
-    """Drives the C++ search from a function of the prefix."""
-    search = _core.Search(
-        _core.SearchOptions(beam, n_best, min_len, max_len, length_penalty, margin, -np.inf), 1
-    )
-    prefixes = [()]
+def search_a_table(logp, beam, n_best, max_len, min_len, length_penalty, margin=0.0, head=False):
+    """Drives the C++ search from a function of the prefix. The C++ `head` heeds its bars."""
+    options = _core.SearchOptions(beam, n_best, min_len, max_len, length_penalty)
+    search, prefixes = _core.Search(options.with_margin(margin, -np.inf), 1), [()]
+    identity = _core.Projection.identity(_core.instruction_sets()[0], len(logp(())))
+    workspace = _core.Workspace(1)
+    workspace.bind((identity,), [np.zeros((1, 0))], True)
     while len(search):
         prefixes = [(*prefixes[p], t) for p, t in zip(search.parents, search.tokens.tolist(), strict=True)]
         rows = np.array([logp(prefix[1:]) for prefix in prefixes])
+        if head:
+            search.advance(*workspace.answer(search, [rows]))
+            continue
         rows[:, [PAD, BOS] if search.allow_eos else [PAD, BOS, EOS]] = -np.inf
         tokens = np.argsort(-rows, kind="stable")[:, : search.k]
         search.advance(tokens, np.take_along_axis(rows, tokens, 1))
-    found, close_calls = search.found()
-    return found[0], bool(close_calls)
+    (found,), doubtful, _ = search.found()
+    return found, bool(doubtful)
 
 
 @st.composite
@@ -53,19 +57,34 @@ def test_the_rule_holds_with_ties_and_early_stopping(options, seed, vocabulary, 
     assert_same(search_a_table(logp, **options)[0], reference.beam_search(logp, **options), tolerance=0)
 
 
-@given(search_options(), st.integers(0, 999))
-def test_errors_within_the_margin_change_nothing_unless_a_close_call_is_reported(options, seed):
-    exact, margin = table(seed, 7, 40), 0.5
+def normalised(logits):
+    return logits - np.logaddexp.reduce(logits)
 
-    def rough(prefix):
-        noise = np.random.default_rng([1, seed, *prefix]).uniform(-1, 1, 7)
-        return exact(prefix) + noise * margin / (2 * options["max_len"])
 
-    found, close_call = search_a_table(rough, **options, margin=margin)
-    assert [h.ids for h in found] == [h.ids for h in search_a_table(rough, **options)[0]]
-    assert close_call or [h.ids for h in found] == [
-        ids for ids, *_ in reference.beam_search(exact, **options)
-    ]
+@given(search_options(), st.integers(0, 999), st.sampled_from([0.1, 0.5, 1.5]), st.booleans())
+def test_errors_within_the_margin_change_nothing_unless_the_result_is_doubtful(options, seed, margin, head):
+    def exact(prefix):
+        return normalised(np.random.default_rng([seed, *prefix]).normal(0, 2.5, 9))
+
+    def rough(prefix):  # Normalising may double an error, and two scores are compared.
+        noise = np.random.default_rng([1, seed, *prefix]).choice([-1, 1], 9)
+        return normalised(exact(prefix) + noise * margin / (4 * options["max_len"]))
+
+    found, doubtful = search_a_table(rough, **options, margin=margin, head=head)
+    for logp in () if doubtful else (exact, rough):
+        assert [h.ids for h in found] == [ids for ids, *_ in reference.beam_search(logp, **options)]
+
+
+@pytest.mark.parametrize(("after_six", "doubtful"), [(-9.0, False), (-0.1, True)])
+def test_a_close_call_casts_doubt_only_if_its_descendants_could_win(after_six, doubtful):
+    """Tokens 5 and 6 nearly tie for the second of two places."""
+    steps = {(): {4: -0.5, 5: -2.0, 6: -2.01}, (4,): {EOS: -3.0}, (5,): {EOS: -9.0}, (6,): {EOS: after_six}}
+
+    def logp(prefix):
+        return np.array([steps.get(prefix, {}).get(token, -20.0 - token) for token in range(7)])
+
+    found, is_doubtful = search_a_table(logp, 2, 1, 4, 0, 0.0, margin=0.1)
+    assert ([h.ids for h in found], is_doubtful) == ([[4]], doubtful)
 
 
 @pytest.mark.parametrize("decoder", BUILT_IN)

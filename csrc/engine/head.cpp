@@ -1,7 +1,7 @@
 #include "engine/head.hpp"
 
 #include <cmath>
-#include <limits>
+#include <functional>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -9,13 +9,13 @@
 namespace s2s {
 namespace {
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
 constexpr int kRowsPerPass = 48;
 // A word stays rounded only if its error is likely to move the normaliser by less than this.
-constexpr float kNegligible = 5e-5f;
+constexpr float kNegligible = 5e-5f, kNegligibleIfLossy = 5e-4f;
 // Recomputing one word in this many costs as much as the whole row in fp32.
 constexpr int kRecomputeCost = 12;
 constexpr float kLargestBound = 4;
+constexpr float kSlack = 1e-4f;  // For the rounding of fp32 arithmetic in a comparison.
 
 float normaliser(Mass mass) { return mass.max + std::log(mass.sum); }
 
@@ -31,12 +31,15 @@ void offer(std::span<Candidate> best, Candidate candidate) {
   best[place] = candidate;
 }
 
-// Exchanges some tokens' rounded logits for their exact ones.
-void correct(Mass& mass, const float* rounded, std::span<const int> tokens,
-             std::span<const float> exact) {
+// Exchanges the rounded logits that reach `weighty` for their exact ones.
+void correct(Mass& mass, float weighty, const float* rounded, std::span<const int> tokens,
+             const float* exact) {
   double tail = mass.sum, recomputed = 0;
-  for (const int token : tokens) tail -= std::exp(rounded[token] - mass.max);
-  for (const float logit : exact) recomputed += std::exp(std::clamp(logit - mass.max, -80.f, 80.f));
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    if (rounded[tokens[i]] < weighty) continue;
+    tail -= std::exp(rounded[tokens[i]] - mass.max);
+    recomputed += std::exp(std::clamp(exact[i] - mass.max, -80.f, 80.f));
+  }
   mass.sum = float(std::max(tail, 0.0) + recomputed);
 }
 
@@ -65,10 +68,18 @@ void Head::bind(const Team& team) {
 std::span<const Candidate> Head::answer(const Team& team, std::span<const int> sentences,
                                         const Question& question) {
   const std::size_t count = sentences.size();
-  answers_.reserve(count * question.k);
-  answered_.reserve(count);
+  std::fill_n(answers_.reserve(count * question.k), count * question.k, Candidate{kPad, kNever});
+  std::fill_n(answered_.reserve(count), count, true);
+  if (question.bars) bars_ = *question.bars;
   rows_.resize(count);
   std::iota(rows_.begin(), rows_.end(), 0);
+  // Each sentence's best row goes ahead, since it often settles the matter for the others.
+  if (question.bars && count > kRowsPerPass) {
+    const auto leads = [&](int row) { return row == 0 || sentences[row] != sentences[row - 1]; };
+    rows_.erase(std::ranges::remove_if(rows_, std::not_fn(leads)).begin(), rows_.end());
+    for (int row = 0; row < int(count); ++row)
+      if (!leads(row)) rows_.push_back(row);
+  }
   const bool too_wide = question.k * kRecomputeCost * 2 > members_[0]->vocabulary();
   if (!exact_ && !too_wide) {
     answer_rows(team, {rows_, sentences, question}, false);
@@ -80,25 +91,45 @@ std::span<const Candidate> Head::answer(const Team& team, std::span<const int> s
   return {answers_.data(), count * question.k};
 }
 
+// In passes of even size. A row that is below its bar already is not even projected.
 void Head::answer_rows(const Team& team, const Pass& all, bool exact) {
-  const std::size_t passes = (all.rows.size() + kRowsPerPass - 1) / kRowsPerPass;
-  tallies_.reserve(kRowsPerPass * members_.size());
-  for (std::size_t i = 0; i < passes; ++i) {
-    const std::size_t first = all.rows.size() * i / passes,
-                      last = all.rows.size() * (i + 1) / passes;
-    const Pass pass{all.rows.subspan(first, last - first), all.sentences, all.question};
-    for (std::size_t m = 0; m < members_.size(); ++m)
-      members_[m]->project(team, runs_[m], pass.rows, pass.sentences, exact);
-    const int count = int(pass.rows.size());
-    const std::size_t effort = std::size_t(count) * members_[0]->vocabulary() * 16;
-    team.split(count, effort, 1, [&](Scratch& scratch, int begin, int end) {
-      for (int slot = begin; slot < end; ++slot) {
-        answered_[pass.rows[slot]] = answer_row(scratch, pass, slot);
-        if (exact && !answered_[pass.rows[slot]])
-          throw std::domain_error("the model's logits are not finite");
-      }
-    });
+  for (auto row = all.rows.begin(); row != all.rows.end();) {
+    const std::size_t left = all.rows.end() - row;
+    const std::size_t passes = (left + kRowsPerPass - 1) / kRowsPerPass;
+    for (taken_.clear(); row != all.rows.end() && taken_.size() * passes < left; ++row)
+      if (needed(all.question, *row) <= 0) taken_.push_back(*row);
+    if (!taken_.empty()) answer_pass(team, {taken_, all.sentences, all.question}, exact);
   }
+}
+
+void Head::answer_pass(const Team& team, const Pass& pass, bool exact) {
+  const int count = int(pass.rows.size());
+  tallies_.reserve(kRowsPerPass * members_.size());
+  // Rows that share a bar go to one thread.
+  std::ranges::sort(taken_);
+  starts_.clear();
+  for (int slot = 0; slot < count; ++slot)
+    if (slot == 0 || !pass.question.bars ||
+        pass.sentences[pass.rows[slot]] != pass.sentences[pass.rows[slot - 1]])
+      starts_.push_back(slot);
+  starts_.push_back(count);
+  for (std::size_t m = 0; m < members_.size(); ++m)
+    members_[m]->project(team, runs_[m], pass.rows, pass.sentences, exact);
+  const std::size_t effort = std::size_t(count) * members_[0]->vocabulary() * 16;
+  team.split(int(starts_.size()) - 1, effort, 1, [&](Scratch& scratch, int begin, int end) {
+    for (int slot = starts_[begin]; slot < starts_[end]; ++slot) {
+      const int row = pass.rows[slot];
+      answered_[row] = answer_row(scratch, pass, slot);
+      if (exact && !answered_[row]) throw std::domain_error("the model's logits are not finite");
+      if (!answered_[row])
+        std::ranges::fill(answer_of(pass.question, row), Candidate{kPad, kNever});
+      if (pass.question.bars) bars_.note(row, answer_of(pass.question, row));
+    }
+  });
+}
+
+float Head::needed(const Question& question, int row) const {
+  return question.bars ? bars_.needed(row) - kSlack : kNever;
 }
 
 // How far a logit may be from its exact value. A lossy projection settles for how far it is likely
@@ -116,28 +147,30 @@ float Head::likely_error(int member, int slot) const {
 // Returns false for a row that screens badly.
 bool Head::answer_row(Scratch& scratch, const Pass& pass, int slot) {
   const int members = int(members_.size()), row = pass.rows[slot];
-  bool rounded = false;
+  const float wanted = needed(pass.question, row);
+  bool rounded = false, hopeless = true;
   for (int m = 0; m < members; ++m) {
     const Mass total = tally(m, slot).mass = members_[m]->mass(runs_[m], slot);
     if (!std::isfinite(total.max) || !(total.sum > 0.5f) || !(bound(m, slot) < kLargestBound))
       return false;
-    tally(m, slot).floor = first_floor(pass.question, m, slot);
     rounded |= runs_[m].rounded;
+    hopeless &= std::min(2 * bound(m, slot) - std::log(total.sum), 0.f) < wanted;
   }
-  const std::size_t affordable = members_[0]->vocabulary() / (rounded ? kRecomputeCost : 1);
-  const std::span best(&answers_[std::size_t(row) * pass.question.k], pass.question.k);
-  std::ranges::fill(best, Candidate{kPad, kNever});
+  if (hopeless) return true;
 
+  for (int m = 0; m < members; ++m) set_floors(pass.question, wanted, m, slot);
+  const std::size_t affordable = members_[0]->vocabulary() / (rounded ? kRecomputeCost : 1);
   const std::span<const int> likely = select(scratch.likely, pass, slot);
   if (likely.size() > affordable) return false;
   consider(scratch, pass, slot, likely, true);
   if (!pass.question.given.empty() || (members == 1 && !rounded)) return true;
 
   // To beat the k-th so far, a word needs that much probability from at least one member.
+  const float to_beat = std::max(wanted, answer_of(pass.question, row).back().logp - kSlack);
   bool lowered = false;
   for (int m = 0; m < members; ++m) {
     Tally& own = tally(m, slot);
-    const float floor = best.back().logp + normaliser(own.mass) - bound(m, slot) - 1e-4f;
+    const float floor = to_beat + normaliser(own.mass) - bound(m, slot);
     lowered |= floor < std::exchange(own.floor, floor);
   }
   if (!lowered) return true;
@@ -150,16 +183,20 @@ bool Head::answer_row(Scratch& scratch, const Pass& pass, int slot) {
   return true;
 }
 
-// Lets in a member's own best k, and every word whose rounding could move its normaliser.
-float Head::first_floor(const Question& question, int member, int slot) {
+// Lets in those of a member's own best k that are wanted, and every word whose rounding could move
+// its normaliser.
+void Head::set_floors(const Question& question, float wanted, int member, int slot) {
   const Projection& projection = *members_[member];
+  Tally& own = tally(member, slot);
+  const float log_sum = normaliser(own.mass);
+  const float negligible = projection.lossy() ? kNegligibleIfLossy : kNegligible;
+  own.weighty =
+      runs_[member].rounded ? log_sum + std::log(negligible / likely_error(member, slot)) : -kNever;
+  own.floor = own.weighty;
+  if (!question.given.empty()) return;
   const int first_allowed = question.allow_eos ? kEos : kEos + 1;
-  const float floor = question.given.empty()
-                          ? projection.reached_by(runs_[member], slot, question.k, first_allowed)
-                          : -kNever;
-  if (!runs_[member].rounded || projection.lossy()) return floor;
-  return std::min(floor, normaliser(tally(member, slot).mass) +
-                             std::log(kNegligible / likely_error(member, slot)));
+  own.floor = std::min(own.floor, projection.reached_by(runs_[member], slot, question.k,
+                                                        first_allowed, log_sum + wanted));
 }
 
 // In ascending order: the tokens that reach some member's floor, and the given one.
@@ -186,12 +223,13 @@ void Head::consider(Scratch& scratch, const Pass& pass, int slot, std::span<cons
     Mass& mass = tally(m, slot).mass;
     exact_logits(scratch, pass, slot, m, tokens, own.data());
     if (normalise && runs_[m].rounded)
-      correct(mass, members_[m]->logits(runs_[m], slot), tokens, own);
+      correct(mass, tally(m, slot).weighty, members_[m]->logits(runs_[m], slot), tokens,
+              own.data());
     const float log_sum = std::log(mass.sum);
     for (float& value : own) value = std::min(value - mass.max - log_sum, 0.f);
   }
   const Question& question = pass.question;
-  const std::span best(&answers_[std::size_t(row) * question.k], question.k);
+  const std::span best = answer_of(question, row);
   for (std::size_t i = 0; i < count; ++i)
     if (question.given.empty() ? question.allows(tokens[i]) : tokens[i] == question.given[row])
       offer(best, {tokens[i], log_mean(values + i, members, count)});

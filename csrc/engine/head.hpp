@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/projection.hpp"
-#include "search/walk.hpp"
+#include "search/bars.hpp"
 
 namespace s2s {
 
@@ -25,17 +25,23 @@ class Head {
 
   struct Tally {  // Of one member's row.
     Mass mass;
-    float floor;  // Logits below it are not looked at.
+    float floor;    // Logits below it are not looked at.
+    float weighty;  // From here up, a rounded logit could move the normaliser.
   };
 
   void answer_rows(const Team& team, const Pass& pass, bool exact);
+  void answer_pass(const Team& team, const Pass& pass, bool exact);
   bool answer_row(Scratch& scratch, const Pass& pass, int slot);
-  float first_floor(const Question& question, int member, int slot);
+  void set_floors(const Question& question, float needed, int member, int slot);
   std::span<int> select(Buffer<int>& room, const Pass& pass, int slot);
   void consider(Scratch& scratch, const Pass& pass, int slot, std::span<const int> tokens,
                 bool normalise);
   void exact_logits(Scratch& scratch, const Pass& pass, int slot, int member,
                     std::span<const int> tokens, float* out) const;
+  float needed(const Question& question, int row) const;
+  std::span<Candidate> answer_of(const Question& question, int row) const {
+    return {&answers_[std::size_t(row) * question.k], std::size_t(question.k)};
+  }
   float bound(int member, int slot) const;
   float likely_error(int member, int slot) const;
   Tally& tally(int member, int slot) { return tallies_[slot * members_.size() + member]; }
@@ -43,7 +49,11 @@ class Head {
   std::vector<const Projection*> members_;
   std::vector<ProjectionRun> runs_;
   bool exact_ = false;
-  std::vector<int> rows_;
+  Bars bars_;
+  std::vector<int> rows_;   // Still to be answered.
+  std::vector<int> taken_;  // The rows of a pass.
+  std::vector<int>
+      starts_;  // Of the runs of slots that one thread answers in order, and their end.
   Buffer<char> answered_;
   Buffer<Tally> tallies_;
   Buffer<Candidate> answers_;

@@ -1,7 +1,6 @@
 #include "engine/projection.hpp"
 
 #include <cmath>
-#include <limits>
 #include <stdexcept>
 
 #include "search/walk.hpp"
@@ -9,7 +8,6 @@
 namespace s2s {
 namespace {
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
 constexpr int kBlocksPerSegment = 8;
 // In a smaller layer, recomputing the candidates costs more than rounding saves.
 constexpr int kSmallestRoundedVocabulary = 384, kSmallestRoundedWidth = 32;
@@ -148,16 +146,17 @@ Mass Projection::mass(const ProjectionRun& run, int slot) const {
   return total;
 }
 
-float Projection::reached_by(ProjectionRun& run, int slot, int k, int first_token) const {
-  if (2 * k + first_token >= vocabulary_) return kNever;  // Too few would be ruled out.
+float Projection::reached_by(ProjectionRun& run, int slot, int k, int first_token,
+                             float floor) const {
+  if (2 * k + first_token >= vocabulary_) return floor;  // Too few would be ruled out.
   // Each lane's maximum is a different token's logit. Lanes that hold an earlier token are left
   // out.
   float* maxima = &run.lane_maxima[std::size_t(slot) * segments() * kLanes];
   std::fill_n(maxima, first_token, kNever);
-  const float by_lanes = kernels_.kth_largest(maxima, segments() * kLanes, k);
+  const float by_lanes = kernels_.kth_largest(maxima, segments() * kLanes, k, floor);
   if (2 * k <= kLanes) return by_lanes;
   // The likeliest words crowd the first segment, which has too few lanes for a large k.
-  return std::max(by_lanes, kernels_.kth_largest(logits(run, slot), edges_[1], k + first_token));
+  return kernels_.kth_largest(logits(run, slot), edges_[1], k + first_token, by_lanes);
 }
 
 int Projection::select(const ProjectionRun& run, int slot, float floor, int* tokens) const {

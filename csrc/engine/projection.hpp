@@ -48,8 +48,9 @@ class Projection {
     return &run.logits[slot * stride_];
   }
   Mass mass(const ProjectionRun& run, int slot) const;
-  // A value that at least k of the tokens from `first_token` on reach, or −∞.
-  float reached_by(ProjectionRun& run, int slot, int k, int first_token) const;
+  // A value that at least k of the tokens from `first_token` on reach, or `floor` if that is
+  // larger.
+  float reached_by(ProjectionRun& run, int slot, int k, int first_token, float floor) const;
   // Writes the tokens whose logits reach `floor`, and returns their count.
   int select(const ProjectionRun& run, int slot, float floor, int* tokens) const;
   // The exact logits of some tokens, on the rounded logits' scale.

@@ -1,5 +1,6 @@
 #include "engine/stack.hpp"
 
+#include <numeric>
 #include <stdexcept>
 
 namespace s2s {
@@ -115,14 +116,19 @@ void Stack::step(const Team& team, StackRun& run, const Rows& rows) const {
     }
   }
   run.next.reset(layers(), hidden_, rows.size());
-  const int blocks = (hidden_ + kBlock - 1) / kBlock;
+  // Threads share out the units in the smallest runs whose gates fill whole panels.
+  const int grain = kColumns / std::gcd(gates_, kColumns / kLanes),
+            units = round_up(hidden_, kLanes);
   for (int layer = 0; layer < layers(); ++layer) {
     const std::size_t bytes =
         layers_[layer].recurrent.get(run.exact).bytes() * ((layer > 0) + !run.blank);
-    team.split(blocks, bytes, rows.size(), [&](Scratch& scratch, int begin, int end) {
-      load_operands(scratch, run, rows, layer);
-      for (int block = begin; block < end; ++block) step_block(scratch, run, rows, layer, block);
-    });
+    team.split((units + grain - 1) / grain, bytes, rows.size(),
+               [&](Scratch& scratch, int begin, int end) {
+                 load_operands(scratch, run, rows, layer);
+                 const int last = std::min(end * grain, units);
+                 for (int unit = begin * grain; unit < last; unit += kBlock)
+                   step_block(scratch, run, rows, layer, unit, std::min(kBlock, last - unit));
+               });
   }
   std::swap(run.state, run.next);
   run.blank = false;
@@ -147,11 +153,10 @@ void Stack::load_operands(Scratch& scratch, const StackRun& run, const Rows& row
   }
 }
 
-void Stack::step_block(Scratch& scratch, StackRun& run, const Rows& rows, int index,
-                       int block) const {
+void Stack::step_block(Scratch& scratch, StackRun& run, const Rows& rows, int index, int unit,
+                       int units) const {
   const Layer& layer = layers_[index];
-  const int unit = block * kBlock, units = std::min(kBlock, round_up(hidden_, kLanes) - unit);
-  const int begin = unit * gates_, end = std::min(begin + kBlock * gates_, columns_);
+  const int begin = unit * gates_, end = round_up(begin + units * gates_, kColumns);
   const std::size_t stride = kBlock * gates_ + kLanes;
   float* inputs = scratch.input_gates.reserve(rows.size() * stride);
   float* recurrents = scratch.recurrent_gates.reserve(rows.size() * stride);

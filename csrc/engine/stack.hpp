@@ -69,7 +69,8 @@ class Stack {
   std::vector<float> pack(const float* bias) const;
   void tabulate();
   void load_operands(Scratch& scratch, const StackRun& run, const Rows& rows, int layer) const;
-  void step_block(Scratch& scratch, StackRun& run, const Rows& rows, int layer, int block) const;
+  void step_block(Scratch& scratch, StackRun& run, const Rows& rows, int layer, int unit,
+                  int units) const;
 
   const Kernels& kernels_;
   Cell cell_;

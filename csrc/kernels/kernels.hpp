@@ -64,8 +64,8 @@ struct Kernels {
   void (*cell)(Cell cell, const CellStep& step);
   // Also writes kLanes maxima: number i is that of the logits at i modulo kLanes.
   Mass (*mass)(const float* logits, int n, float* lane_maxima);
-  // The k-th largest distinct value, or −∞.
-  float (*kth_largest)(const float* values, int n, int k);
+  // The k-th largest distinct value, or `floor` if that is larger.
+  float (*kth_largest)(const float* values, int n, int k, float floor);
   // Writes first + i for each values[i] ≥ floor, and returns their count.
   int (*select)(const float* values, int n, float floor, int first, int* out);
   float (*dot)(const float* a, const float* b, int n);

@@ -31,10 +31,10 @@ Mass mass(const float* logits, int n, float* lane_maxima) {
   return {max, xsimd::reduce_add(sum)};
 }
 
-float kth_largest(const float* values, int n, int k) {
+float kth_largest(const float* values, int n, int k, float floor) {
   float ceiling = kInfinity;
-  for (; k > 0 && ceiling > -kInfinity; --k) {
-    Floats best(-kInfinity);
+  for (; k > 0 && ceiling > floor; --k) {
+    Floats best(floor);
     for (int i = 0; i < n; i += kWidth) {
       const Floats x = load(values + i);
       best = xsimd::max(best, xsimd::select(x < ceiling, x, Floats(-kInfinity)));

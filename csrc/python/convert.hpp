@@ -99,15 +99,15 @@ inline py::object to_python(const Hypothesis& hypothesis) {
   return result;
 }
 
-// Each sentence's n-best, and the numbers of the sentences whose results are doubtful.
+// Each sentence's n-best, the sentences to search again, and those to score again.
 inline py::tuple to_python(const std::vector<Found>& found) {
-  py::list doubtful;
+  py::list doubtful, low;
   for (std::size_t i = 0; i < found.size(); ++i)
-    if (found[i].doubtful) doubtful.append(i);
+    if (found[i].redo != Redo::nothing) (found[i].redo == Redo::search ? doubtful : low).append(i);
   const auto n_best = [](const Found& one) {
     return list_of(one.best, [](const Hypothesis& h) { return to_python(h); });
   };
-  return py::make_tuple(list_of(found, n_best), doubtful);
+  return py::make_tuple(list_of(found, n_best), doubtful, low);
 }
 
 }  // namespace s2s::python

@@ -27,13 +27,16 @@ void bind_walks(py::module_& module) {
   module.attr("Hypothesis") = py::handle(reinterpret_cast<PyObject*>(hypothesis_type()));
 
   py::class_<SearchOptions>(module, "SearchOptions")
-      .def(py::init([](int beam, int n_best, int min_len, int max_len, double length_penalty,
-                       double margin, double lowest_score) {
-        const SearchOptions options{beam,           n_best, min_len,     max_len,
-                                    length_penalty, margin, lowest_score};
+      .def(py::init([](int beam, int n_best, int min_len, int max_len, double length_penalty) {
+        const SearchOptions options{beam, n_best, min_len, max_len, length_penalty};
         options.check();
         return options;
-      }));
+      }))
+      .def("with_margin", [](SearchOptions options, double margin, double lowest_score) {
+        require(margin >= 0 && lowest_score < 0, "expected a margin and a negative score");
+        options.margin = margin, options.lowest_score = lowest_score;
+        return options;
+      });
 
   py::class_<Walk>(module, "Walk")
       .def("__len__", [](const Walk& walk) { return walk.rows().size(); })

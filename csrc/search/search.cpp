@@ -21,45 +21,49 @@ void SearchOptions::check() const {
 }
 
 Search::Search(const SearchOptions& options, int sentences)
-    : options_(options), longest_penalty_(std::pow(options.max_len, options.length_penalty)) {
+    : options_(options),
+      longest_penalty_(std::pow(options.max_len, options.length_penalty)),
+      bars_(options.beam, options.n_best == 1 && options.length_penalty == 0) {
   options.check();
   if (sentences < 0) throw std::invalid_argument("the number of sentences is negative");
-  sentences_.resize(sentences);
-  live_.assign(sentences, {-1, 0});
+  sentences_.assign(sentences, {{}, kNever, options.margin});
+  live_.assign(sentences, {-1, 0, true});
   for (int sentence = 0; sentence < sentences; ++sentence) rows_.add(kBos, sentence, sentence);
 }
 
 Question Search::question() const {
   // One row may supply the whole beam and EOS; close calls need the best one left out too.
   const int k = options_.beam + (options_.beam > 1) + (options_.margin > 0);
-  return {k, length_ > options_.min_len, {}};
+  return {k, length_ > options_.min_len, {}, options_.beam > 1 && length_ > 1 ? &bars_ : nullptr};
 }
 
 void Search::advance(std::span<const Candidate> answers) {
   next_rows_.clear();
   next_live_.clear();
+  bars_.clear();
   penalty_ = std::pow(length_, options_.length_penalty);
   for (int first = 0, end = 0; first < rows_.size(); first = end) {
     const int sentence = rows_.sentences[first];
     while (end < rows_.size() && rows_.sentences[end] == sentence) ++end;
-    rank(first, end, answers);
-    note_close_calls(sentences_[sentence]);
+    rank(sentences_[sentence], first, end, answers);
     finish(sentences_[sentence]);
-    if (!stop(sentences_[sentence])) keep(sentence);
+    if (!stop()) keep(sentence);
   }
   std::swap(rows_, next_rows_);
   std::swap(live_, next_live_);
   ++length_;
 }
 
-// Merges the rows' sorted candidates, as far as the first that cannot stay live.
-void Search::rank(int first_row, int end_row, std::span<const Candidate> answers) {
+// Merges the rows' sorted candidates, as far as the last that may stay live.
+void Search::rank(Sentence& sentence, int first_row, int end_row,
+                  std::span<const Candidate> answers) {
   const int k = int(answers.size() / rows_.size());
   const auto worse = [](const Extension& a, const Extension& b) {
     return a.score < b.score || (a.score == b.score && a.row > b.row);
   };
   const auto offer = [&](int row, int place) {
-    if (place == k) return;
+    // The row's next candidate is unknown, and could be as good as its last.
+    if (place == k) return let_go(sentence, ranked_.back().score);
     const Candidate& candidate = answers[std::size_t(row) * k + place];
     if (!std::isfinite(candidate.logp)) return;
     heads_.push_back({live_[row].score + candidate.logp, row, place, candidate.token});
@@ -67,26 +71,32 @@ void Search::rank(int first_row, int end_row, std::span<const Candidate> answers
   };
   ranked_.clear();
   heads_.clear();
+  finishing_ = going_on_ = Edge(options_.beam, sentence.margin);
   for (int row = first_row; row < end_row; ++row) offer(row, 0);
-  for (int open = 0; open <= options_.beam && !heads_.empty();) {
+  while (!heads_.empty() && going_on_.admits(heads_.front().score)) {
     std::pop_heap(heads_.begin(), heads_.end(), worse);
-    const Extension best = ranked_.emplace_back(heads_.back());
+    Extension& best = ranked_.emplace_back(heads_.back());
     heads_.pop_back();
-    open += best.token != kEos;
+    best.may_finish = finishing_.admits(best.score);
+    if (best.may_finish) finishing_.add(best.score, live_[best.row].sure);
+    if (best.token != kEos) going_on_.add(best.score, live_[best.row].sure);
     offer(best.row, best.place + 1);
   }
 }
 
 void Search::finish(Sentence& sentence) {
   auto& finished = sentence.finished;
-  for (int i = 0; i < options_.beam && i < int(ranked_.size()); ++i) {
-    const Extension& extension = ranked_[i];
+  for (const Extension& extension : ranked_) {
     const bool ended = extension.token == kEos;
-    if (!ended && length_ < options_.max_len) continue;
+    if (!extension.may_finish || (!ended && length_ < options_.max_len)) continue;
+    const double merit = extension.score / penalty_;
+    if (!live_[extension.row].sure || !finishing_.clears(extension.score)) {
+      sentence.rival = std::max(sentence.rival, merit);
+      continue;
+    }
     const int node = ended ? live_[extension.row].node : extend(extension);
-    const Finished entry{extension.score / penalty_, extension.score, node, !ended};
-    const auto beaten = [&](const Finished& other) { return other.merit < entry.merit; };
-    finished.insert(std::ranges::find_if(finished, beaten), entry);
+    const auto beaten = [&](const Finished& other) { return other.merit < merit; };
+    finished.insert(std::ranges::find_if(finished, beaten), {merit, extension.score, node, !ended});
     if (int(finished.size()) > options_.n_best) {
       sentence.rival = std::max(sentence.rival, finished.back().merit);
       finished.pop_back();
@@ -94,41 +104,35 @@ void Search::finish(Sentence& sentence) {
   }
 }
 
-// Keeps the best unfinished extensions that can still enter the n-best. With none, the sentence
-// ends.
+// Keeps the unfinished extensions that can still enter the n-best. With none that is sure, the
+// sentence ends.
 void Search::keep(int index) {
   Sentence& sentence = sentences_[index];
-  int room = options_.beam;
+  const auto sure = [&](const Extension& extension) {
+    return extension.token != kEos && live_[extension.row].sure &&
+           going_on_.clears(extension.score);
+  };
+  int room = std::ranges::any_of(ranked_, sure) ? 2 * options_.beam : 0;
+  if (!ranked_.empty())
+    sentence.margin = options_.margin * std::max(1.0, ranked_[0].score / options_.lowest_score);
+  bars_.add_sentence((to_beat(sentence) - sentence.margin) * longest_penalty_, sentence.margin);
   for (const Extension& extension : ranked_) {
     if (extension.token == kEos) continue;
-    if (best_merit(extension.score) <= to_beat(sentence)) {
-      sentence.rival = std::max(sentence.rival, best_merit(extension.score));
-      return;
-    }
+    if (room-- == 0 || best_merit(extension.score) <= to_beat(sentence))
+      return let_go(sentence, extension.score);
     next_rows_.add(extension.token, extension.row, index);
-    next_live_.push_back({extend(extension), extension.score});
-    if (--room == 0) return;
+    next_live_.push_back({extend(extension), extension.score, sure(extension)});
+    bars_.add_row(extension.score, sure(extension));
   }
 }
 
-bool Search::stop(const Sentence& sentence) const {
-  return length_ == options_.max_len || (options_.beam == 1 && !sentence.finished.empty());
+bool Search::stop() const {
+  const auto ends = [](const Extension& e) { return e.may_finish && e.token == kEos; };
+  return length_ == options_.max_len || (options_.beam == 1 && std::ranges::any_of(ranked_, ends));
 }
 
-// The beam has two edges: one among all extensions, one among those that go on.
-void Search::note_close_calls(Sentence& sentence) const {
-  // The wider the beam, the more crowded its edge, and the less often a winner comes from there.
-  const double margin = options_.margin * std::min(1.0, 8.0 / options_.beam);
-  int all = 0, open = 0;
-  double last = 0, last_open = 0;
-  for (const Extension& extension : ranked_) {
-    const bool goes_on = extension.token != kEos;
-    const bool close = (all == options_.beam && last - extension.score < margin) ||
-                       (goes_on && open == options_.beam && last_open - extension.score < margin);
-    if (close) sentence.rival = std::max(sentence.rival, best_merit(extension.score));
-    ++all, last = extension.score;
-    if (goes_on) ++open, last_open = extension.score;
-  }
+void Search::let_go(Sentence& sentence, double score) const {
+  sentence.rival = std::max(sentence.rival, best_merit(score));
 }
 
 int Search::extend(const Extension& extension) {
@@ -143,7 +147,7 @@ double Search::to_beat(const Sentence& sentence) const {
 Found Search::found(int index) const {
   const Sentence& sentence = sentences_[index];
   Found result;
-  result.doubtful = sentence.rival > to_beat(sentence) - options_.margin;
+  bool close = sentence.rival > to_beat(sentence) - sentence.margin, low = false;
   double above = -kNever;
   for (const Finished& entry : sentence.finished) {
     int length = 0;
@@ -152,10 +156,11 @@ Found Search::found(int index) const {
     for (int node = entry.node; node >= 0; node = nodes_[node].previous)
       ids[--length] = nodes_[node].token;
     result.best.push_back({std::move(ids), entry.score, entry.truncated});
-    result.doubtful |= above - entry.merit < options_.margin || entry.score < options_.lowest_score;
+    close |= above - entry.merit < sentence.margin;
+    low |= entry.score < options_.lowest_score;
     above = entry.merit;
   }
-  result.doubtful &= options_.margin > 0;
+  if (options_.margin > 0) result.redo = close ? Redo::search : low ? Redo::scores : Redo::nothing;
   return result;
 }
 

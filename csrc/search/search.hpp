@@ -1,9 +1,8 @@
 // Beam search over a batch of sentences. It knows no model; docs/decoding.md states the rule.
 #pragma once
 
-#include <limits>
-
-#include "search/walk.hpp"
+#include "search/bars.hpp"
+#include "search/edge.hpp"
 
 namespace s2s {
 
@@ -12,9 +11,9 @@ inline constexpr int kMaxBeam = 1024, kMaxLength = 16384;
 struct SearchOptions {
   int beam = 1, n_best = 1, min_len = 0, max_len = 1;
   double length_penalty = 0;
-  // These two change no result. With a margin, a result is reported as doubtful if it turned on
-  // scores closer than the margin, or has a score below the lowest.
-  double margin = 0, lowest_score = -std::numeric_limits<double>::infinity();
+  // For rounded scores. A result needs another search if errors within the margin could have
+  // changed it, and new scores if one is below the lowest. From there down, the margin grows too.
+  double margin = 0, lowest_score = kNever;
 
   void check() const;  // Throws std::invalid_argument.
 };
@@ -25,9 +24,12 @@ struct Hypothesis {
   bool truncated;
 };
 
+// What a result needs, if the scores were rounded.
+enum class Redo { nothing, scores, search };
+
 struct Found {
   std::vector<Hypothesis> best;
-  bool doubtful = false;
+  Redo redo = Redo::nothing;
 };
 
 class Search final : public Walk {
@@ -40,18 +42,18 @@ class Search final : public Walk {
   int sentences() const { return int(sentences_.size()); }
 
  private:
-  static constexpr double kNever = -std::numeric_limits<double>::infinity();
-
   struct Node {  // A hypothesis is its last token and a pointer back.
     int previous, token;
   };
   struct Live {
     int node;
     double score;
+    bool sure;  // It would be live with exact scores too.
   };
   struct Extension {
     double score;
     int row, place, token;
+    bool may_finish = false;
   };
   struct Finished {
     double merit, score;  // Merit is the score after the length penalty.
@@ -59,16 +61,17 @@ class Search final : public Walk {
     bool truncated;
   };
   struct Sentence {
-    std::vector<Finished> finished;  // The n-best so far.
+    std::vector<Finished> finished;  // The n-best so far, among those that are sure.
     double rival = kNever;           // The best merit open to a hypothesis that was let go.
+    double margin = 0;
   };
 
-  void rank(int first_row, int end_row, std::span<const Candidate> answers);
-  void note_close_calls(Sentence& sentence) const;
+  void rank(Sentence& sentence, int first_row, int end_row, std::span<const Candidate> answers);
   void finish(Sentence& sentence);
   void keep(int sentence);
-  bool stop(const Sentence& sentence) const;
+  bool stop() const;
 
+  void let_go(Sentence& sentence, double score) const;
   int extend(const Extension& extension);
   double to_beat(const Sentence& sentence) const;
   // Scores only fall and the penalty only grows, so no continuation earns more than this.
@@ -82,6 +85,8 @@ class Search final : public Walk {
   std::vector<Live> live_, next_live_;
   Rows next_rows_;
   std::vector<Extension> ranked_, heads_;
+  Edge finishing_, going_on_;  // Among all of `ranked_`, and among those that do not end in EOS.
+  Bars bars_;
 };
 
 }  // namespace s2s

@@ -1,12 +1,14 @@
 // What a stepper sees of decoding: rows to advance, and a question to answer about each.
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
 namespace s2s {
 
 inline constexpr int kPad = 0, kBos = 2, kEos = 3;
+inline constexpr float kNever = -std::numeric_limits<float>::infinity();
 
 using Tokens = std::vector<int>;
 
@@ -37,12 +39,15 @@ struct Rows {
   }
 };
 
+class Bars;
+
 // Each row's best k tokens, best first and the lower id first among equals, without PAD and BOS.
 // With `given`, k is 1 and the answer is that row's given token instead.
 struct Question {
   int k = 1;
   bool allow_eos = true;
   std::span<const int> given;
+  const Bars* bars = nullptr;  // If any: the candidates that an answer may leave out.
 
   bool allows(int token) const {
     return token != kPad && token != kBos && (allow_eos || token != kEos);

@@ -74,7 +74,7 @@ TEST(threads_change_no_bit_at_any_precision) {
         CHECK(a[s].best[0].ids == b[s].best[0].ids && a[s].best[0].score == b[s].best[0].score);
     }
     Call call = model.call(3);
-    const std::vector<std::vector<Tokens>> targets = {{{5, 6}, {}}, {}, {{1099}}};
+    const std::vector<std::vector<Tokens>> targets = {{{5, 6, kEos}, {}}, {}, {{1099}}};
     const auto rough = three.score(call, targets);
     call.exact = true;
     CHECK(std::abs(rough[0][0] - one.score(call, targets)[0][0]) <

@@ -111,8 +111,9 @@ TEST(scans_of_logits_match_sorting) {
 
     const std::set<float, std::greater<>> distinct(logits.begin(), logits.end());
     const float fifth = *std::next(distinct.begin(), 4);
-    CHECK(kernels.kth_largest(logits.data(), n, 5) == fifth);
-    CHECK(kernels.kth_largest(logits.data(), n, n + 1) == -INFINITY);
+    CHECK(kernels.kth_largest(logits.data(), n, 5, -INFINITY) == fifth);
+    CHECK(kernels.kth_largest(logits.data(), n, 9, fifth) == fifth);
+    CHECK(kernels.kth_largest(logits.data(), n, n + 1, -INFINITY) == -INFINITY);
     std::vector<int> found(n), expected;
     found.resize(kernels.select(logits.data(), n, fifth, 100, found.data()));
     for (int i = 0; i < n; ++i)

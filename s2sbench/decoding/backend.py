@@ -12,7 +12,8 @@ from s2sbench import _core
 
 Ids = Sequence[int]
 Sources = Sequence[Sequence[Ids]]  # [member][sentence]
-Found = tuple[list[list[_core.Hypothesis]], list[int]]  # The n-best, and which are doubtful.
+# The n-best, the sentences to search again in fp32, and those whose scores to compute again.
+Found = tuple[list[list[_core.Hypothesis]], list[int], list[int]]
 
 
 class Backend(ABC):
@@ -52,7 +53,7 @@ class Backend(ABC):
     def score(
         self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool
     ) -> list[list[float]]:
-        """The log-probability of each of each sentence's targets."""
+        """The log-probability of each of each sentence's targets. An EOS counts only if it is there."""
 
     @abstractmethod
     def encode(self, sources: Sources) -> NDArray[Any]:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from s2sbench import _core
-from s2sbench.data.vocabulary import SPECIAL_IDS, UNK, Vocabulary
+from s2sbench.data.vocabulary import EOS, SPECIAL_IDS, UNK, Vocabulary
 from s2sbench.decoding.backend import Backend, Ids, Sources
 from s2sbench.store.models import ModelConfig
 
-#: A sentence whose search had to choose between scores this close is decoded again in fp32.
+#: A sentence whose result turned on scores this close is decoded again in fp32.
 CLOSE_CALL = 1e-3
 #: Rounding errors add up along with the score, by up to 1e-4 of it. A lower score is computed again.
 LOWEST_SCORE = -80.0
@@ -18,6 +18,48 @@ LOWEST_SCORE = -80.0
 _BEAM, _LONGEST = 4, 16
 _MOST_REDONE = 0.4
 _RECOMPUTE_COST = 12  # Of one logit on its own, against one in a matrix product.
+
+
+def _scored_ids(hypothesis: _core.Hypothesis) -> list[int]:
+    return hypothesis.ids if hypothesis.truncated else [*hypothesis.ids, EOS]
+
+
+def _only(sources: Sources, sentences: Sequence[int]) -> Sources:
+    return [[member[i] for i in sentences] for member in sources]
+
+
+def search(
+    backend: Backend, sources: Sources, options: _core.SearchOptions, batch_size: int
+) -> list[list[_core.Hypothesis]]:
+    """Searches with rounded scores, then does in fp32 what the search could not vouch for."""
+    guarded = options.with_margin(CLOSE_CALL, LOWEST_SCORE)
+    found, doubtful, low = backend.search(sources, guarded, batch_size, False)
+    if doubtful:
+        again, _, _ = backend.search(_only(sources, doubtful), options, batch_size, True)
+        for i, hypotheses in zip(doubtful, again, strict=True):
+            found[i] = hypotheses
+    if low:
+        targets = [[_scored_ids(hypothesis) for hypothesis in found[i]] for i in low]
+        for i, scores in zip(low, backend.score(_only(sources, low), targets, batch_size, True), strict=True):
+            pairs = zip(found[i], scores, strict=True)
+            found[i] = [_core.Hypothesis((old.ids, score, old.truncated)) for old, score in pairs]
+    return found
+
+
+def score(
+    backend: Backend, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int
+) -> list[list[float]]:
+    """Scores with rounding, then computes the low scores again in fp32."""
+    scores = backend.score(sources, targets, batch_size, False)
+    low = [i for i, own in enumerate(scores) if min(own) < LOWEST_SCORE]
+    if low:
+        places = [[j for j, value in enumerate(scores[i]) if value < LOWEST_SCORE] for i in low]
+        chosen = [[targets[i][j] for j in own] for i, own in zip(low, places, strict=True)]
+        exact = backend.score(_only(sources, low), chosen, batch_size, True)
+        for i, own, values in zip(low, places, exact, strict=True):
+            for j, value in zip(own, values, strict=True):
+                scores[i][j] = value
+    return scores
 
 
 def _frequent(vocabulary: Vocabulary, lengths: Sequence[int]) -> list[list[int]]:
@@ -35,17 +77,15 @@ def _error(backend: Backend, sources: Sources, targets: Sequence[Ids]) -> float:
 def screens_well(backend: Backend, configs: Sequence[ModelConfig]) -> bool:
     """Judged on fixed sources of frequent tokens: by the work that is redone, and by the error."""
     short = [_frequent(config.source, [2, 3, 4, 5, 6, 7] * 4) for config in configs]
-    options = _core.SearchOptions(
-        _BEAM, 1, 0, min(_LONGEST, configs[0].max_len), 0.0, CLOSE_CALL, LOWEST_SCORE
-    )
-    found, doubtful = backend.search(short, options, 64, False)
+    options = _core.SearchOptions(_BEAM, 1, 0, min(_LONGEST, configs[0].max_len), 0.0)
+    found, doubtful, _ = backend.search(short, options.with_margin(CLOSE_CALL, LOWEST_SCORE), 64, False)
     work = backend.take_work()
     recomputed = work["recomputed_logits"] * _RECOMPUTE_COST / len(configs[0].target) / len(configs)
-    if (work["fallback_rows"] + recomputed) / max(1, work["rows"]) + len(doubtful) / len(
-        found
-    ) > _MOST_REDONE:
+    rows_redone = (work["fallback_rows"] + recomputed) / max(1, work["rows"])
+    if rows_redone + len(doubtful) / len(found) > _MOST_REDONE:
         return False
     # A chaotic recurrence multiplies its rounding errors at each step, which shows on long sentences.
     long = [_frequent(config.source, [24] * 6) for config in configs]
     chaotic = _error(backend, long, _frequent(configs[0].target, [24] * 6)) > 0.1
-    return not chaotic and _error(backend, short, [best.ids for best, *_ in found]) < 5e-3
+    outputs = [_scored_ids(best[0]) if best else [] for best in found]
+    return not chaotic and _error(backend, short, outputs) < 5e-3

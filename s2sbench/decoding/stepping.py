@@ -85,14 +85,15 @@ class TorchBackend(Backend):
 
     def search(self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool) -> Found:
         found: dict[int, list[_core.Hypothesis]] = {}
-        doubtful = []
+        doubtful, low = [], []
         for rows, search in self._walk(
             sources, batch_size, exact, lambda rows: _core.Search(options, len(rows))
         ):
-            hypotheses, among_them = search.found()
+            hypotheses, to_search, to_score = search.found()
             found.update(zip(rows, hypotheses, strict=True))
-            doubtful += [rows[i] for i in among_them]
-        return [found[i] for i in range(len(found))], doubtful
+            doubtful += [rows[i] for i in to_search]
+            low += [rows[i] for i in to_score]
+        return [found[i] for i in range(len(found))], doubtful, low
 
     def score(
         self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool

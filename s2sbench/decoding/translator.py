@@ -6,8 +6,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from s2sbench import _core
+from s2sbench.data.vocabulary import EOS
+from s2sbench.decoding import screening
 from s2sbench.decoding.backend import Backend, Ids, Sources
-from s2sbench.decoding.screening import CLOSE_CALL, LOWEST_SCORE, screens_well
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Transform
 from s2sbench.store.models import ModelConfig
@@ -30,7 +31,7 @@ class Translator:
         self.target = configs[0].target
         self.max_len = max(config.max_len for config in configs)
         self._transforms = transforms
-        screens_badly = precision == "screened" and not screens_well(engine, configs)
+        screens_badly = precision == "screened" and not screening.screens_well(engine, configs)
         self.precision = "fp32" if screens_badly else precision
 
     @property
@@ -64,22 +65,14 @@ class Translator:
         length_penalty: float = 0.0,
     ) -> list[list[_core.Hypothesis]]:
         """For each source, its `n_best` hypotheses, the best first."""
-        margin = CLOSE_CALL if self.precision == "screened" else 0.0
+        sources, length = self._by_member(ids), self.max_len if max_len is None else max_len
         try:
-            length = self.max_len if max_len is None else max_len
-            options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty, margin, LOWEST_SCORE)
-            found, doubtful = self.engine.search(
-                self._by_member(ids), options, batch_size, self.precision == "fp32"
-            )
-            if doubtful:
-                again, _ = self.engine.search(
-                    self._by_member([ids[i] for i in doubtful]), options, batch_size, True
-                )
-                for i, hypotheses in zip(doubtful, again, strict=True):
-                    found[i] = hypotheses
+            options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty)
+            if self.precision == "screened":
+                return screening.search(self.engine, sources, options, batch_size)
+            return self.engine.search(sources, options, batch_size, self.precision == "fp32")[0]
         except ValueError as error:
             raise UsageError(str(error)) from error
-        return found
 
     def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:
         """The best output for each text; a blank text gives a blank. `options` are those of `search`."""
@@ -101,24 +94,15 @@ class Translator:
         _check_texts(targets)
         if len(sources) != len(targets):
             raise UsageError(f"there are {len(sources)} sources but {len(targets)} targets.")
-        scores = self._score(sources, targets, batch_size, self.precision == "fp32")
-        low = [i for i, score in enumerate(scores) if score < LOWEST_SCORE]
-        if low and self.precision == "screened":
-            again = self._score([sources[i] for i in low], [targets[i] for i in low], batch_size, True)
-            for i, score in zip(low, again, strict=True):
-                scores[i] = score
-        return scores
-
-    def _score(
-        self, sources: Sequence[str], targets: Sequence[str], batch_size: int, exact: bool
-    ) -> list[float]:
         groups: dict[str, list[Ids]] = {}
         for source, target in zip(sources, targets, strict=True):
-            groups.setdefault(source, []).append(self.target.encode(target))
+            groups.setdefault(source, []).append([*self.target.encode(target), EOS])
+        arguments = self._by_member(self.source_ids(list(groups))), list(groups.values()), batch_size
         try:
-            scores = self.engine.score(
-                self._by_member(self.source_ids(list(groups))), list(groups.values()), batch_size, exact
-            )
+            if self.precision == "screened":
+                scores = screening.score(self.engine, *arguments)
+            else:
+                scores = self.engine.score(*arguments, self.precision == "fp32")
         except ValueError as error:
             raise UsageError(str(error)) from error
         remaining = dict(zip(groups, map(iter, scores), strict=True))
