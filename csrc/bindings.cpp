@@ -1,8 +1,5 @@
-// s2sbench._core. Every shape and index is checked here or in Engine, before any kernel sees it.
-#include <pybind11/stl.h>
-
-#include <optional>
-
+// s2sbench._core. Every shape and index is checked in python/ or in Engine, before any kernel sees
+// it.
 #include "engine/engine.hpp"
 #include "kernels/dispatch.hpp"
 #include "python/convert.hpp"
@@ -10,199 +7,24 @@
 namespace s2s::python {
 
 void bind_walks(py::module_& module);
+void bind_models(py::module_& module);
+void bind_workspace(py::module_& module);
 
 namespace {
 
-using Floats = Array<float>;
-using LayerArrays = std::vector<std::array<Floats, 4>>;
-
-// Packed weights, with the arrays that they still read.
-template <class T>
-struct Owning {
-  std::vector<Floats> arrays;
-  T value;
-};
-using PyModel = Owning<Model>;
-using PyProjection = Owning<Projection>;
-
-template <class Enum>
-Enum named(std::string_view name, std::initializer_list<std::string_view> names) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) throw std::invalid_argument("unknown name '" + std::string(name) + "'");
-  return Enum(found - names.begin());
+// The core's refusals say what to change, which makes them usage errors.
+void translate(std::exception_ptr thrown) {
+  const auto refuse = [](const std::exception& error) {
+    py::set_error(py::module_::import("s2sbench.errors").attr("UsageError"), error.what());
+  };
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const std::invalid_argument& error) {
+    refuse(error);
+  } catch (const std::domain_error& error) {
+    refuse(error);
+  }
 }
-
-Precision precision_named(std::string_view name) {
-  return named<Precision>(name, {"fp32", "screened", "int8"});
-}
-
-std::vector<LayerWeights> layers_from(const LayerArrays& arrays) {
-  std::vector<LayerWeights> layers;
-  for (const auto& [input, recurrent, input_bias, recurrent_bias] : arrays) {
-    const View x = view(input), h = view(recurrent);
-    layers.push_back({x, h, vector_of(input_bias, x.rows), vector_of(recurrent_bias, h.rows)});
-  }
-  return layers;
-}
-
-std::unique_ptr<PyModel> make_model(std::string_view isa, std::string_view precision_name,
-                                    std::string_view cell_name,
-                                    const std::pair<Floats, LayerArrays>& encoder,
-                                    const std::pair<Floats, LayerArrays>& decoder,
-                                    const std::pair<Floats, Floats>& output) {
-  const Kernels& kernels = kernels_named(isa);
-  const Precision precision = precision_named(precision_name);
-  const Cell cell = named<Cell>(cell_name, {"lstm", "gru", "rnn"});
-  const View weights = view(output.first);
-  // Beside a large output layer, an int8 recurrence saves little yet causes most of the errors.
-  const bool small_output = weights.rows < 2 * weights.width;
-  const Precision recurrence =
-      precision == Precision::int8 && !small_output ? Precision::screened : precision;
-  Stack encoding(kernels, recurrence, cell, view(encoder.first), layers_from(encoder.second));
-  Stack decoding(kernels, recurrence, cell, view(decoder.first), layers_from(decoder.second));
-  Projection projection(kernels, precision, weights, vector_of(output.second, weights.rows),
-                        weights.width - decoding.hidden());
-  return std::make_unique<PyModel>(
-      PyModel{{encoder.first, decoder.first, output.first},
-              {std::move(encoding), std::move(decoding), std::move(projection)}});
-}
-
-std::unique_ptr<PyProjection> make_projection(std::string_view isa, std::string_view precision,
-                                              const Floats& weights,
-                                              const std::optional<Floats>& bias,
-                                              int context_width) {
-  const View matrix = view(weights);
-  return std::make_unique<PyProjection>(
-      PyProjection{{weights},
-                   {kernels_named(isa), precision_named(precision), matrix,
-                    bias ? vector_of(*bias, matrix.rows) : nullptr, context_width}});
-}
-
-void point_at_rows(std::vector<const float*>& rows, const Floats& array, int count, int width) {
-  const View matrix = view(array, kMaxRows);
-  require(matrix.rows == count && matrix.width == width,
-          "the features do not fit the output layer");
-  rows.resize(count);
-  for (int row = 0; row < count; ++row) rows[row] = matrix[row];
-}
-
-// Threads and scratch space, for one Python thread at a time.
-class Workspace {
- public:
-  explicit Workspace(int threads) : engine_(threads) {}
-
-  py::tuple search(const py::tuple& models, py::handle sources, SearchOptions options,
-                   int batch_size, bool exact) {
-    const Call call = make_call(models, sources, batch_size, exact);
-    return to_python(unlocked([&] { return engine_.search(call, options); }));
-  }
-
-  auto score(const py::tuple& models, py::handle sources, py::handle targets, int batch_size,
-             bool exact) {
-    const Call call = make_call(models, sources, batch_size, exact);
-    const auto groups = groups_from(targets);
-    return unlocked([&] { return engine_.score(call, groups); });
-  }
-
-  Floats encode(const py::tuple& models, py::handle sources) {
-    const Call call = make_call(models, sources, INT_MAX, true);
-    const std::vector<float> vectors = unlocked([&] { return engine_.encode(call); });
-    return Floats(
-        {py::ssize_t(call.sources[0].size()), py::ssize_t(call.models[0]->encoder.hidden())},
-        vectors.data());
-  }
-
-  // Starts a batch for `answer`. contexts[m] is [sentences, member m's context width].
-  void bind(const py::tuple& members, const std::vector<Floats>& contexts, bool exact) {
-    require(!busy_, kBusy);
-    projections_.clear();
-    std::vector<const Projection*> projections;
-    for (const py::handle member : members)
-      projections.push_back(&member.cast<const PyProjection&>().value);
-    require(!projections.empty() && contexts.size() == projections.size(),
-            "each output layer needs its contexts");
-    head_.reset(projections, exact);
-    sentences_ = view(contexts[0]).rows;
-    for (int m = 0; m < int(projections.size()); ++m) {
-      require(projections[m]->vocabulary() == projections[0]->vocabulary(),
-              "the vocabularies differ");
-      point_at_rows(head_.run(m).contexts, contexts[m], sentences_,
-                    projections[m]->context_width());
-    }
-    unlocked([&] { head_.bind(engine_.team()); });
-    projections_ = std::move(projections);
-    bound_ = py::make_tuple(members, contexts);
-  }
-
-  // The walk's question, answered from features[m], which is [live rows, member m's width].
-  py::tuple answer(const Walk& walk, const std::vector<Floats>& features) {
-    require(!busy_, kBusy);
-    require(!projections_.empty() && features.size() == projections_.size(),
-            "each bound output layer needs its features");
-    // Copies, since another thread may advance the walk once the GIL is released.
-    const std::vector<int> sentences = walk.rows().sentences;
-    Question question = walk.question();
-    const std::vector<int> given(question.given.begin(), question.given.end());
-    question.given = given;
-    const Bars bars = question.bars ? *question.bars : Bars();
-    if (question.bars) question.bars = &bars;
-    require(std::ranges::all_of(sentences, [&](int s) { return s < sentences_; }),
-            "the walk is of another batch");
-    require(std::ranges::all_of(given, [&](int t) { return t < projections_[0]->vocabulary(); }),
-            "a target id is outside the vocabulary");
-    const int rows = int(sentences.size());
-    for (int m = 0; m < int(features.size()); ++m)
-      point_at_rows(head_.run(m).features, features[m], rows, projections_[m]->feature_width());
-    Array<int> tokens({rows, question.k});
-    Floats logp({rows, question.k});
-    int* token_out = tokens.mutable_data();
-    float* logp_out = logp.mutable_data();
-    unlocked([&] {
-      for (const Candidate& candidate : head_.answer(engine_.team(), sentences, question))
-        *token_out++ = candidate.token, *logp_out++ = candidate.logp;
-    });
-    return py::make_tuple(tokens, logp);
-  }
-
-  py::dict take_work() {
-    using namespace py::literals;
-    require(!busy_, kBusy);
-    const Work work = engine_.take_work();
-    return py::dict(
-        "fp32_flops"_a = 2 * work.multiply_adds[0], "int16_flops"_a = 2 * work.multiply_adds[1],
-        "int8_flops"_a = 2 * work.multiply_adds[2], "rows"_a = work.rows,
-        "fallback_rows"_a = work.fallback_rows, "recomputed_logits"_a = work.recomputed_logits);
-  }
-
- private:
-  static constexpr const char* kBusy = "this workspace is in use";
-
-  static Call make_call(const py::tuple& models, py::handle sources, int batch_size, bool exact) {
-    Call call{{}, groups_from(sources), batch_size, exact, [] {
-                const py::gil_scoped_acquire gil;
-                if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-              }};
-    for (const py::handle model : models)
-      call.models.push_back(&model.cast<const PyModel&>().value);
-    return call;
-  }
-
-  template <class Task>
-  std::invoke_result_t<Task> unlocked(const Task& task) {
-    require(!std::exchange(busy_, true), kBusy);
-    const std::unique_ptr<bool, void (*)(bool*)> free_again(&busy_,
-                                                            [](bool* busy) { *busy = false; });
-    const py::gil_scoped_release released;
-    return task();
-  }
-
-  Engine engine_;
-  bool busy_ = false;  // Guarded by the GIL.
-  Head head_;
-  std::vector<const Projection*> projections_;
-  py::object bound_;  // Keeps alive what head_ points to.
-  int sentences_ = 0;
-};
 
 }  // namespace
 
@@ -210,26 +32,15 @@ PYBIND11_MODULE(_core, module) {
   module.attr("MAX_BEAM") = kMaxBeam;
   module.attr("MAX_LENGTH") = kMaxLength;
   module.attr("MAX_THREADS") = kMaxThreads;
+  module.attr("RECOMPUTE_COST") = kRecomputeCost;
   module.def("instruction_sets", [] {
     return list_of(supported_kernels(),
                    [](const Kernels* kernels) { return py::str(kernels->name); });
   });
+  py::register_local_exception_translator(translate);
   bind_walks(module);
-
-  py::class_<PyModel>(module, "Model").def(py::init(&make_model));
-  py::class_<PyProjection>(module, "Projection")
-      .def(py::init(&make_projection))
-      .def_static("identity", [](std::string_view isa, int vocabulary) {
-        return std::make_unique<PyProjection>(PyProjection{{}, {kernels_named(isa), vocabulary}});
-      });
-  py::class_<Workspace>(module, "Workspace")
-      .def(py::init<int>())
-      .def("search", &Workspace::search)
-      .def("score", &Workspace::score)
-      .def("encode", &Workspace::encode)
-      .def("bind", &Workspace::bind)
-      .def("answer", &Workspace::answer)
-      .def("take_work", &Workspace::take_work);
+  bind_models(module);
+  bind_workspace(module);
 }
 
 }  // namespace s2s::python

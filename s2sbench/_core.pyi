@@ -11,6 +11,7 @@ _Found: TypeAlias = tuple[list[list[Hypothesis]], list[int], list[int]]
 MAX_BEAM: int
 MAX_LENGTH: int
 MAX_THREADS: int
+RECOMPUTE_COST: int
 
 def instruction_sets() -> list[str]: ...
 

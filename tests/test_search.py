@@ -206,6 +206,8 @@ def test_scores_and_sentence_vectors_follow_the_equations(backend):
         ([[4]], {"beam": 2, "n_best": 3}, "n_best"),
         ([[4]], {"beam": 0}, "beam"),
         ([[4]], {"beam": 1025}, "between 1 and 1024"),
+        ([[4]], {"beam": 10**30}, "between 1 and 1024"),
+        ([[4]], {"batch_size": -(10**30)}, "batch_size"),
         ([[4]], {"max_len": 10**6}, "max_len"),
         ([[4]], {"min_len": 9}, "min_len"),
         ([[4]], {"length_penalty": float("nan")}, "length_penalty"),

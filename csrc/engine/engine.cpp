@@ -138,16 +138,15 @@ std::vector<std::vector<double>> Engine::score(const Call& call,
     check_tokens(group, call.models[0]->output.vocabulary(), "target");
     total += group.size();
   }
-  for_each_batch(call,
-                 int(std::max<std::size_t>(1, total / std::max<std::size_t>(1, targets.size()))),
-                 [&](const Batch& batch) {
-                   std::vector<std::vector<Tokens>> own;
-                   for (const int s : batch.sentences) own.push_back(targets[s]);
-                   Forcing forcing(std::move(own));
-                   batch.stepper.decode(batch.team, call.models, forcing, batch.interrupt);
-                   for (int i = 0; i < int(batch.sentences.size()); ++i)
-                     scores[batch.sentences[i]] = forcing.scores()[i];
-                 });
+  const int rows = int(std::max<std::size_t>(1, total / std::max<std::size_t>(1, targets.size())));
+  for_each_batch(call, rows, [&](const Batch& batch) {
+    std::vector<std::vector<Tokens>> own;
+    for (const int s : batch.sentences) own.push_back(targets[s]);
+    Forcing forcing(std::move(own));
+    batch.stepper.decode(batch.team, call.models, forcing, batch.interrupt);
+    for (int i = 0; i < int(batch.sentences.size()); ++i)
+      scores[batch.sentences[i]] = forcing.scores()[i];
+  });
   return scores;
 }
 

@@ -60,6 +60,18 @@ Weights Projection::pack(int first, int depth, Format rough, bool rounded) const
   return {as(Format::f32, 0), rounded ? as(rough, 1) : Matrix()};
 }
 
+// Row i of `out` receives bias + the share of context(i), over segments [begin, end).
+void Projection::project_contexts(Scratch& scratch, const Matrix& weights, int count,
+                                  const auto& context, float* out, int begin, int end) const {
+  weights.prepare(scratch.input, count);
+  for (int i = 0; i < count; ++i) {
+    scratch.input.set(i, context(i));
+    scratch.input.base[i] = bias_.data();
+  }
+  scratch.multiply(weights, scratch.input, edges_[begin], edges_[end], out + edges_[begin],
+                   stride_);
+}
+
 void Projection::bind(const Team& team, ProjectionRun& run) const {
   if (!context_) return;
   const Matrix& weights = context_.get(run.exact);
@@ -67,14 +79,10 @@ void Projection::bind(const Team& team, ProjectionRun& run) const {
   float* out = run.constants.reserve(count * stride_);
   run.constant_bounds.resize(count);
   team.split(segments(), weights.bytes(), count, [&](Scratch& scratch, int begin, int end) {
-    weights.prepare(scratch.input, count);
-    for (int i = 0; i < count; ++i) {
-      scratch.input.set(i, run.contexts[i]);
-      scratch.input.base[i] = bias_.data();
-      if (begin == 0) run.constant_bounds[i] = weights.error_bound(scratch.input.rounding(i));
-    }
-    scratch.multiply(weights, scratch.input, edges_[begin], edges_[end], out + edges_[begin],
-                     stride_);
+    project_contexts(
+        scratch, weights, count, [&](int i) { return run.contexts[i]; }, out, begin, end);
+    for (int i = 0; begin == 0 && i < count; ++i)
+      run.constant_bounds[i] = weights.error_bound(scratch.input.rounding(i));
   });
 }
 
@@ -82,40 +90,34 @@ void Projection::project(const Team& team, ProjectionRun& run, std::span<const i
                          std::span<const int> sentences, bool exact) const {
   const int count = int(rows.size());
   const Matrix& weights = feature_.get(exact);
-  // Rows that fall back to fp32 cannot start from the rounded constants.
-  const bool afresh = context_ && rounds() && exact != run.exact;
   run.rounded = rounds() && !exact;
   run.logits.reserve(count * stride_);
   run.lane_maxima.reserve(std::size_t(count) * segments() * kLanes);
   run.masses.reserve(std::size_t(count) * segments());
   run.bounds.reserve(count);
+  // Rows that fall back to fp32 cannot start from the rounded constants.
+  const bool afresh = context_ && rounds() && exact != run.exact;
   // Start where the last pass ended: those weights are still in the cache.
   const bool backwards = run.backwards = !run.backwards;
-  team.split(segments(), feature_ ? weights.bytes() : stride_ * 16, count,
-             [&](Scratch& scratch, int begin, int end) {
-               if (afresh) {
-                 context_.get(true).prepare(scratch.input, count);
-                 for (int i = 0; i < count; ++i) {
-                   scratch.input.set(i, run.contexts[sentences[rows[i]]]);
-                   scratch.input.base[i] = bias_.data();
-                 }
-                 scratch.multiply(context_.get(true), scratch.input, edges_[begin], edges_[end],
-                                  &run.logits[edges_[begin]], stride_);
-               }
-               if (feature_) weights.prepare(scratch.input, count);
-               for (int i = 0; feature_ && i < count; ++i) {
-                 const int sentence = sentences[rows[i]];
-                 scratch.input.set(i, run.features[rows[i]]);
-                 scratch.input.base[i] = afresh     ? logits(run, i)
-                                         : context_ ? &run.constants[sentence * stride_]
-                                                    : bias_.data();
-                 if (begin == 0 && run.rounded)
-                   run.bounds[i] = weights.error_bound(scratch.input.rounding(i)) +
-                                   (context_ ? run.constant_bounds[sentence] : 0);
-               }
-               for (int s = begin; s < end; ++s)
-                 project_segment(scratch, run, rows, backwards ? begin + end - 1 - s : s);
-             });
+  const std::size_t bytes = feature_ ? weights.bytes() : stride_ * 16;
+  team.split(segments(), bytes, count, [&](Scratch& scratch, int begin, int end) {
+    const auto context = [&](int i) { return run.contexts[sentences[rows[i]]]; };
+    if (afresh)
+      project_contexts(scratch, context_.get(true), count, context, run.logits.data(), begin, end);
+    if (feature_) weights.prepare(scratch.input, count);
+    for (int i = 0; feature_ && i < count; ++i) {
+      const int sentence = sentences[rows[i]];
+      scratch.input.set(i, run.features[rows[i]]);
+      scratch.input.base[i] = afresh     ? logits(run, i)
+                              : context_ ? &run.constants[sentence * stride_]
+                                         : bias_.data();
+      if (begin == 0 && run.rounded)
+        run.bounds[i] = weights.error_bound(scratch.input.rounding(i)) +
+                        (context_ ? run.constant_bounds[sentence] : 0);
+    }
+    for (int s = begin; s < end; ++s)
+      project_segment(scratch, run, rows, backwards ? begin + end - 1 - s : s);
+  });
 }
 
 // A segment's logits are scanned while they are still in the cache.

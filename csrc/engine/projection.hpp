@@ -28,7 +28,6 @@ class Projection {
   // For features that are log-probabilities already.
   Projection(const Kernels& kernels, int vocabulary);
 
-  const Kernels& kernels() const { return kernels_; }
   int vocabulary() const { return vocabulary_; }
   int context_width() const { return context_width_; }
   int feature_width() const {
@@ -60,6 +59,8 @@ class Projection {
  private:
   int segments() const { return int(edges_.size()) - 1; }
   Weights pack(int first, int depth, Format rough, bool rounded) const;
+  void project_contexts(Scratch& scratch, const Matrix& weights, int count, const auto& context,
+                        float* out, int begin, int end) const;
   void project_segment(Scratch& scratch, ProjectionRun& run, std::span<const int> rows,
                        int segment) const;
 

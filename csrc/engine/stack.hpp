@@ -17,8 +17,8 @@ class State {
  public:
   void reset(int layers, int hidden, int rows) {
     width_ = round_up(hidden, kLanes);
-    stride_ =
-        2 * width_ * layers + kLanes;  // The spare lanes keep rows out of each other's cache sets.
+    // The spare lanes keep rows out of each other's cache sets.
+    stride_ = 2 * width_ * layers + kLanes;
     data_.reserve(stride_ * rows);
   }
 

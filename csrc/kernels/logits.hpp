@@ -12,8 +12,8 @@ Mass mass(const float* logits, int n, float* lane_maxima) {
   for (int lane = 0; lane < kLanes; lane += kWidth) {
     Floats best(-kInfinity);
     int i = lane;
-    for (; i + 3 * kLanes < n;
-         i += 4 * kLanes) {  // In fours, so that few maxima wait on each other.
+    // In fours, so that few maxima wait on each other.
+    for (; i + 3 * kLanes < n; i += 4 * kLanes) {
       const auto pair = [&](int at) {
         return xsimd::max(load(logits + at), load(logits + at + kLanes));
       };

@@ -4,6 +4,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "engine/matrix.hpp"
@@ -15,6 +16,7 @@ namespace py = pybind11;
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Floats = Array<float>;
 
 // An exact 32-bit sum of byte products bounds a layer's width.
 inline constexpr py::ssize_t kMaxWidth = 1 << 16, kMaxRows = 1 << 24;
@@ -23,13 +25,20 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-inline View view(const Array<float>& array, py::ssize_t max_width = kMaxWidth) {
+// An integer of any size as the nearest int, which a range check can then refuse by name.
+inline int clamped(py::handle number) {
+  const py::ssize_t value = PyNumber_AsSsize_t(number.ptr(), nullptr);
+  if (value == -1 && PyErr_Occurred()) throw py::error_already_set();
+  return int(std::clamp<py::ssize_t>(value, INT_MIN, INT_MAX));
+}
+
+inline View view(const Floats& array, py::ssize_t max_width = kMaxWidth) {
   require(array.ndim() == 2 && array.shape(0) <= kMaxRows && array.shape(1) <= max_width,
           "expected a matrix of at most 16,777,216 rows and 65,536 columns");
   return {array.data(), int(array.shape(0)), int(array.shape(1))};
 }
 
-inline const float* vector_of(const Array<float>& array, int size) {
+inline const float* vector_of(const Floats& array, int size) {
   require(array.ndim() == 1 && array.size() == size, "a bias does not fit its weights");
   return array.data();
 }

@@ -7,7 +7,7 @@
 namespace s2s::python {
 namespace {
 
-void advance(Walk& walk, const Array<int>& tokens, const Array<float>& logp) {
+void advance(Walk& walk, const Array<int>& tokens, const Floats& logp) {
   const auto fits = [&](const py::array& array) {
     return array.ndim() == 2 && array.shape(0) == walk.rows().size() &&
            array.shape(1) == logp.shape(1);
@@ -27,8 +27,10 @@ void bind_walks(py::module_& module) {
   module.attr("Hypothesis") = py::handle(reinterpret_cast<PyObject*>(hypothesis_type()));
 
   py::class_<SearchOptions>(module, "SearchOptions")
-      .def(py::init([](int beam, int n_best, int min_len, int max_len, double length_penalty) {
-        const SearchOptions options{beam, n_best, min_len, max_len, length_penalty};
+      .def(py::init([](py::handle beam, py::handle n_best, py::handle min_len, py::handle max_len,
+                       double length_penalty) {
+        const SearchOptions options{clamped(beam), clamped(n_best), clamped(min_len),
+                                    clamped(max_len), length_penalty};
         options.check();
         return options;
       }))

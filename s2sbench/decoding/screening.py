@@ -17,7 +17,6 @@ LOWEST_SCORE = -80.0
 
 _BEAM, _LONGEST = 4, 16
 _MOST_REDONE = 0.4
-_RECOMPUTE_COST = 12  # Of one logit on its own, against one in a matrix product.
 
 
 def _scored_ids(hypothesis: _core.Hypothesis) -> list[int]:
@@ -80,7 +79,7 @@ def screens_well(backend: Backend, configs: Sequence[ModelConfig]) -> bool:
     options = _core.SearchOptions(_BEAM, 1, 0, min(_LONGEST, configs[0].max_len), 0.0)
     found, doubtful, _ = backend.search(short, options.with_margin(CLOSE_CALL, LOWEST_SCORE), 64, False)
     work = backend.take_work()
-    recomputed = work["recomputed_logits"] * _RECOMPUTE_COST / len(configs[0].target) / len(configs)
+    recomputed = work["recomputed_logits"] * _core.RECOMPUTE_COST / len(configs[0].target) / len(configs)
     rows_redone = (work["fallback_rows"] + recomputed) / max(1, work["rows"])
     if rows_redone + len(doubtful) / len(found) > _MOST_REDONE:
         return False

@@ -66,13 +66,10 @@ class Translator:
     ) -> list[list[_core.Hypothesis]]:
         """For each source, its `n_best` hypotheses, the best first."""
         sources, length = self._by_member(ids), self.max_len if max_len is None else max_len
-        try:
-            options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty)
-            if self.precision == "screened":
-                return screening.search(self.engine, sources, options, batch_size)
-            return self.engine.search(sources, options, batch_size, self.precision == "fp32")[0]
-        except ValueError as error:
-            raise UsageError(str(error)) from error
+        options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty)
+        if self.precision == "screened":
+            return screening.search(self.engine, sources, options, batch_size)
+        return self.engine.search(sources, options, batch_size, self.precision == "fp32")[0]
 
     def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:
         """The best output for each text; a blank text gives a blank. `options` are those of `search`."""
@@ -98,13 +95,10 @@ class Translator:
         for source, target in zip(sources, targets, strict=True):
             groups.setdefault(source, []).append([*self.target.encode(target), EOS])
         arguments = self._by_member(self.source_ids(list(groups))), list(groups.values()), batch_size
-        try:
-            if self.precision == "screened":
-                scores = screening.score(self.engine, *arguments)
-            else:
-                scores = self.engine.score(*arguments, self.precision == "fp32")
-        except ValueError as error:
-            raise UsageError(str(error)) from error
+        if self.precision == "screened":
+            scores = screening.score(self.engine, *arguments)
+        else:
+            scores = self.engine.score(*arguments, self.precision == "fp32")
         remaining = dict(zip(groups, map(iter, scores), strict=True))
         return [next(remaining[source]) for source in sources]
 
@@ -112,7 +106,4 @@ class Translator:
         """Sentence vectors [len(texts), hidden]: the top encoder layer's final h."""
         if len(self.configs) > 1:
             raise UsageError("an ensemble has no single sentence vector. Load one of its members.")
-        try:
-            return self.engine.encode([self.source_ids(texts)])
-        except ValueError as error:
-            raise UsageError(str(error)) from error
+        return self.engine.encode([self.source_ids(texts)])

@@ -1,5 +1,6 @@
 """Runs jobs on a Ray cluster. Each job carries its data and returns its files: no shared disk is needed."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,7 +35,7 @@ def execute(plan: Plan, jobs: list[Job]) -> Iterator[tuple[Job, str]]:
     connected = ray.is_initialized()
     try:
         if not connected:
-            ray.init(address="auto", log_to_driver=False, logging_level="ERROR")
+            ray.init(address="auto", log_to_driver=False, logging_level=logging.ERROR)
     except ConnectionError as error:
         raise UsageError("found no Ray cluster. Start one with `ray start`, or set $RAY_ADDRESS.") from error
     try:
