@@ -36,8 +36,11 @@ def words(count: int) -> Vocabulary:
 
 def make_model(folder: Path, vocabulary: int) -> None:
     """Random weights, with logits spread as a trained model's are."""
+    import torch
+
     from s2sbench.model.seq2seq import build_model, weights_of
 
+    torch.manual_seed(0)
     config = ModelConfig(Variant(), ModelSettings(), words(2000), words(vocabulary), 10)
     weights = weights_of(build_model(config))
     weights["decoder.fc.weight"] *= 20
@@ -49,7 +52,7 @@ def decode(folder: Path, sentences: int, length: int, beam: int, precision: str)
     model = s2sbench.load(folder, precision=precision)
     ids = np.random.default_rng(0).integers(4, 2000, (sentences, length)).tolist()
     seconds = min(
-        seconds_of(lambda: model.search(ids, beam, min_len=length, max_len=length)) for _ in range(2)
+        seconds_of(lambda: model.search(ids, beam, min_len=length, max_len=length)) for _ in range(5)
     )
     return seconds, peak_memory(), model.precision
 

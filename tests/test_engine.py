@@ -92,8 +92,8 @@ def test_scores_low_enough_to_gather_much_error_are_fp32s():
     )
     (short, long), (exact_short, exact_long) = (model.score(*pairs) for model in models)
     assert (short != exact_short, long == exact_long) == (True, True)
-    for options in ({"min_len": 60, "max_len": 60}, {"min_len": 60, "max_len": 70, "n_best": 2}):
-        found, expected = (model.search(random_sources(12), **options) for model in models)
+    for options in ({"max_len": 60}, {"max_len": 70, "n_best": 2}, {"max_len": 70, "beam": 1}):
+        found, expected = (model.search(random_sources(12), min_len=60, **options) for model in models)
         assert found == expected
         assert all(best[0].score < -80 for best in found)
 

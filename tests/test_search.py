@@ -17,7 +17,7 @@ BACKENDS = ["native", "eager", "torchscript"]
 def search_a_table(logp, beam, n_best, max_len, min_len, length_penalty, margin=0.0, head=False):
     """Drives the C++ search from a function of the prefix. The C++ `head` heeds its bars."""
     options = _core.SearchOptions(beam, n_best, min_len, max_len, length_penalty)
-    search, prefixes = _core.Search(options.with_margin(margin, -np.inf), 1), [()]
+    search, prefixes = _core.Search(options.with_margin(margin, -np.inf) if margin else options, 1), [()]
     identity = _core.Projection.identity(_core.instruction_sets()[0], len(logp(())))
     workspace = _core.Workspace(1)
     workspace.bind((identity,), [np.zeros((1, 0))], True)

@@ -35,7 +35,7 @@ void bind_walks(py::module_& module) {
         return options;
       }))
       .def("with_margin", [](SearchOptions options, double margin, double lowest_score) {
-        require(margin >= 0 && lowest_score < 0, "expected a margin and a negative score");
+        require(margin > 0 && lowest_score < 0, "expected a margin and a negative score");
         options.margin = margin, options.lowest_score = lowest_score;
         return options;
       });

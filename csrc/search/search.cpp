@@ -90,7 +90,7 @@ void Search::finish(Sentence& sentence) {
     const bool ended = extension.token == kEos;
     if (!extension.may_finish || (!ended && length_ < options_.max_len)) continue;
     const double merit = extension.score / penalty_;
-    if (!live_[extension.row].sure || !finishing_.clears(extension.score)) {
+    if (!sure(extension, finishing_)) {
       sentence.rival = std::max(sentence.rival, merit);
       continue;
     }
@@ -104,31 +104,38 @@ void Search::finish(Sentence& sentence) {
   }
 }
 
-// Keeps the unfinished extensions that can still enter the n-best. With none that is sure, the
-// sentence ends.
+// Keeps the unfinished extensions that can still enter the n-best. With none, the sentence ends.
 void Search::keep(int index) {
   Sentence& sentence = sentences_[index];
-  const auto sure = [&](const Extension& extension) {
-    return extension.token != kEos && live_[extension.row].sure &&
-           going_on_.clears(extension.score);
-  };
-  int room = std::ranges::any_of(ranked_, sure) ? 2 * options_.beam : 0;
-  if (!ranked_.empty())
-    sentence.margin = options_.margin * std::max(1.0, ranked_[0].score / options_.lowest_score);
+  if (ranked_.empty()) return;
+  sentence.margin = options_.margin * std::max(1.0, ranked_[0].score / options_.lowest_score);
+  int room = needs_another_search() ? 0 : 2 * options_.beam;
   bars_.add_sentence((to_beat(sentence) - sentence.margin) * longest_penalty_, sentence.margin);
   for (const Extension& extension : ranked_) {
     if (extension.token == kEos) continue;
     if (room-- == 0 || best_merit(extension.score) <= to_beat(sentence))
       return let_go(sentence, extension.score);
     next_rows_.add(extension.token, extension.row, index);
-    next_live_.push_back({extend(extension), extension.score, sure(extension)});
-    bars_.add_row(extension.score, sure(extension));
+    next_live_.push_back({extend(extension), extension.score, sure(extension, going_on_)});
+    bars_.add_row(extension.score, next_live_.back().sure);
   }
 }
 
 bool Search::stop() const {
   const auto ends = [](const Extension& e) { return e.may_finish && e.token == kEos; };
   return length_ == options_.max_len || (options_.beam == 1 && std::ranges::any_of(ranked_, ends));
+}
+
+// Going on is futile with no sure hypothesis; or with scores so low that they will be computed
+// again, if that costs about as much as a search.
+bool Search::needs_another_search() const {
+  const auto vouched = [&](const Extension& e) { return e.token != kEos && sure(e, going_on_); };
+  return std::ranges::none_of(ranked_, vouched) ||
+         (ranked_[0].score < options_.lowest_score && 2 * options_.n_best > options_.beam);
+}
+
+bool Search::sure(const Extension& extension, const Edge& edge) const {
+  return live_[extension.row].sure && edge.clears(extension.score);
 }
 
 void Search::let_go(Sentence& sentence, double score) const {

@@ -71,6 +71,8 @@ class Search final : public Walk {
   void keep(int sentence);
   bool stop() const;
 
+  bool needs_another_search() const;
+  bool sure(const Extension& extension, const Edge& edge) const;
   void let_go(Sentence& sentence, double score) const;
   int extend(const Extension& extension);
   double to_beat(const Sentence& sentence) const;
