@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from s2sbench.decoding.loading import load
     from s2sbench.decoding.translator import Translator
     from s2sbench.errors import UsageError
-    from s2sbench.harness.experiment import evaluate, run
+    from s2sbench.harness.evaluation import evaluate
+    from s2sbench.harness.experiment import run
     from s2sbench.plugins.contract import Decoder, Encoded, Sizes
     from s2sbench.plugins.recurrent import Recurrent
     from s2sbench.store.results import Results
@@ -28,7 +29,7 @@ _HOMES = {
     "Sizes": "plugins.contract",
     "Translator": "decoding.translator",
     "UsageError": "errors",
-    "evaluate": "harness.experiment",
+    "evaluate": "harness.evaluation",
     "load": "decoding.loading",
     "run": "harness.experiment",
 }

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from s2sbench.harness.fixtures import Benchmark, Measurement, Subject
+    from s2sbench.harness.fixtures import Benchmark, Measurement
+    from s2sbench.harness.subjects import Subject
 
 _MEASURED = pytest.StashKey[list[tuple[str, "Measurement"]]]()
 
@@ -16,7 +17,7 @@ def s2s_model(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Callable[..., "Subject"]:
     """`s2s_model(variant, **settings)` trains a model, or finds it in pytest's cache."""
-    from s2sbench.harness.fixtures import Nursery
+    from s2sbench.harness.subjects import Nursery
 
     cache = getattr(pytestconfig, "cache", None)
     return Nursery(cache.mkdir("s2sbench") if cache else tmp_path_factory.mktemp("s2sbench"))
@@ -25,7 +26,7 @@ def s2s_model(
 @pytest.fixture(scope="session")
 def s2s_open() -> Callable[..., "Subject"]:
     """`s2s_open(path, test=FILE)` opens a model directory or an export, with pairs to measure it on."""
-    from s2sbench.harness.fixtures import open_subject
+    from s2sbench.harness.subjects import open_subject
 
     return open_subject
 

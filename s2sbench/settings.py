@@ -1,22 +1,22 @@
 """Every setting of a run, declared once for the command line, Python and TOML files."""
 
 import math
-import os
 import tomllib
-import types
-import typing
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from s2sbench import limits
+from s2sbench._core import MAX_BEAM, MAX_THREADS
 from s2sbench.errors import UsageError, unknown
+from s2sbench.values import convert
 
 Cell = Literal["lstm", "gru", "rnn"]
 Metric = Literal["exact_match", "token_accuracy", "bleu", "chrf", "word_error", "token_error"]
 TokenizerName = Literal["auto", "words", "spaces", "chars", "sentencepiece", "tutorial"]
 Group = TypeVar("Group")
+DEFAULT_BEAM, DEFAULT_BATCH = 5, 64  # Of decoding.
 
 
 def _option(default: Any, text: str, low: float = -math.inf, high: float = math.inf) -> Any:
@@ -84,13 +84,15 @@ class RunSettings:
     baseline: str | None = _option(None, "The variant that the others are set against.")
     seeds: int = _option(3, "Models trained for each variant.", 1, 100)
     match_parameters: bool = _option(False, "Size each variant to the baseline's parameter count.")
-    beam: tuple[int, ...] = _option((5,), "Beam size; further sizes add a table by beam.", 1, 1024)
+    beam: tuple[int, ...] = _option(
+        (DEFAULT_BEAM,), "Beam size; further sizes add a table by beam.", 1, MAX_BEAM
+    )
     length_penalty: float = _option(0.0, "Rank outputs by score / length^X.", 0, 10)
     ensemble: bool = _option(False, "Add a row for each variant's seeds decoding together.")
     evaluate_on: Literal["test", "valid"] = _option("test", "The split to report.")
     out: Path | None = _option(None, "The run's folder. Default: runs/DATA-HASH.")
     device: str = _option("auto", "auto, cpu, cuda or cuda:N.")
-    threads: int | None = _option(None, "CPU threads for the whole run. Default: all cores.", 1, 256)
+    threads: int | None = _option(None, "CPU threads for the whole run. Default: all cores.", 1, MAX_THREADS)
     executor: Literal["local", "ray"] = _option("local", "Where jobs run; ray reads $RAY_ADDRESS.")
 
 
@@ -98,68 +100,34 @@ GROUPS = {"Data": DataSettings, "Model": ModelSettings, "Training": TrainSetting
 FIELDS: dict[str, Field[Any]] = {f.name: f for group in GROUPS.values() for f in fields(group)}
 #: Those that `evaluate` takes.
 EVALUATION_SETTINGS = (
-    *("test", "test_source", "test_target", "swap", "separator", "columns", "header", "quoting", "encoding"),
-    *("plugins", "beam", "length_penalty", "ensemble", "evaluate_on", "device", "threads"),
+    "test", "test_source", "test_target", "swap", "separator", "columns", "header", "quoting", "encoding",
+    "plugins", "beam", "length_penalty", "ensemble", "evaluate_on", "device", "threads",
+)  # fmt: skip
+
+#: Ways to say one thing. A flag of one way overrides the others in a file.
+_ALTERNATIVES = (
+    (("plugins",), ("variants",)),
+    (("task",), ("train",), ("train_source", "train_target")),
+    (("valid",), ("valid_source", "valid_target")),
+    (("test",), ("test_source", "test_target")),
 )
 
 RECIPES: dict[str, dict[str, Any]] = {
     "tutorial": {
-        **{"source_tokenizer": "tutorial", "target_tokenizer": "tutorial", "split": "random"},
-        **{"embed": 256, "hidden": 256, "layers": 1, "dropout": 0.0, "epochs": 14, "batch_size": 128},
+        "source_tokenizer": "tutorial", "target_tokenizer": "tutorial", "split": "random",
+        "embed": 256, "hidden": 256, "layers": 1, "dropout": 0.0, "epochs": 14, "batch_size": 128,
     },
     "sutskever": {
-        **{"source_vocabulary": 160_000, "target_vocabulary": 80_000},
-        **{"embed": 1000, "hidden": 1000, "layers": 4, "dropout": 0.0, "init_range": 0.08},
-        **{"optimizer": "sgd", "learning_rate": 0.7, "halve_after": 5, "epochs": 7.5},
-        **{"batch_size": 128, "bucket": 100, "loss_per": "sentence", "clip": 5, "average": 0, "beam": (12,)},
+        "source_vocabulary": 160_000, "target_vocabulary": 80_000,
+        "embed": 1000, "hidden": 1000, "layers": 4, "dropout": 0.0, "init_range": 0.08,
+        "optimizer": "sgd", "learning_rate": 0.7, "halve_after": 5, "epochs": 7.5,
+        "batch_size": 128, "bucket": 100, "loss_per": "sentence", "clip": 5, "average": 0, "beam": (12,),
     },
-}
+}  # fmt: skip
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def required_type(annotation: Any) -> Any:
-    """`X` for `X | None`."""
-    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
-        return next(option for option in typing.get_args(annotation) if option is not type(None))
-    return annotation
-
-
-def split_list(text: str, separator: str = ",") -> list[str]:
-    """Splits outside brackets, so that `mine(a=1,b=2),reverse` has two items."""
-    items, depth = [""], 0
-    for character in text:
-        depth += (character in "([") - (character in ")]")
-        if character == separator and depth == 0:
-            items.append("")
-        else:
-            items[-1] += character
-    return [item.strip() for item in items if item.strip()]
-
-
-def convert(label: str, value: Any, annotation: Any, low: float = -math.inf, high: float = math.inf) -> Any:
-    """`value` as the annotated type, or a UsageError that names `label`."""
-    kind = required_type(annotation)
-    if value is None and kind is not annotation:
-        return None
-    if typing.get_origin(kind) is Literal:
-        if value not in typing.get_args(kind):
-            raise unknown(f"value for {label}", value, map(str, typing.get_args(kind)))
-        return value
-    if typing.get_origin(kind) is tuple:
-        item = typing.get_args(kind)[0]
-        if isinstance(value, str):
-            value = [int(v) if item is int and v.isdecimal() else v for v in split_list(value)]
-        items = value if isinstance(value, list | tuple) else [value]
-        return tuple(convert(label, str(v) if item is str else v, item, low, high) for v in items)
-    accepted: Any = {float: int | float, Path: str | os.PathLike}.get(kind, kind)
-    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
-        raise UsageError(f"{label} must be of type {kind.__name__}, not {value!r}.")
-    if kind in (int, float) and not (low <= value <= high and math.isfinite(value)):
-        raise UsageError(f"{label} must be between {low:g} and {high:.9g}, not {value}.")
-    return kind(value)
 
 
 def _from_file(path: Path) -> dict[str, Any]:
@@ -173,6 +141,10 @@ def _from_file(path: Path) -> dict[str, Any]:
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
     """The user's settings, checked. `config` names a TOML file of more; None means not given."""
     found = _from_file(Path(values["config"])) if values.get("config") else {}
+    for ways in _ALTERNATIVES:
+        if any(values.get(name) for way in ways for name in way):
+            overridden = [name for way in ways if not any(map(values.get, way)) for name in way]
+            found = {name: value for name, value in found.items() if name not in overridden}
     for name, value in values.items():
         if name != "config" and name not in FIELDS:
             raise unknown("setting", name, FIELDS)

@@ -48,6 +48,12 @@ class Unbounded(Minimal):
         return torch.cat([y[..., :1] * 1e5, y[..., 1:]], 2), state
 
 
+class Spare(Minimal):
+    def __init__(self, sizes):
+        super().__init__(sizes)
+        self.unused = nn.Linear(2, 2)
+
+
 class Growing(Minimal):
     """Keeps every embedding that it has read, as self-attention would."""
 

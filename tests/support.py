@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -75,6 +76,10 @@ def write_pairs(path, count=600, seed=0):
     ]
     path.write_text("".join(f"{source}\t{source.upper()}\n" for source in sources), encoding="utf-8")
     return path
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def flags(settings):

@@ -172,7 +172,7 @@ def damage(folder, kind):
 @pytest.mark.parametrize(
     "kind", ["truncated", "not finite", "vocabulary has", "do not fit", "has format 2", "damaged"]
 )
-def test_a_damaged_model_is_refused(model, tmp_path, backend, kind):
+def test_a_broken_model_is_refused(model, tmp_path, backend, kind):
     damage(shutil.copytree(model, tmp_path / "m"), kind)
     with pytest.raises(UsageError, match=kind):
         s2sbench.load(tmp_path / "m", backend)

@@ -9,21 +9,17 @@ import time
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import s2sbench
-from s2sbench.decoding.loading import open_member
 from s2sbench.harness.plan import make_plan
 from s2sbench.settings import given
 from tests.support import DECODERS, SMALL, flags
 
 
-def test_two_ranks_match_one_process_at_the_same_global_batch(pairs_file, tmp_path):
-    settings = SMALL | {
-        "train": pairs_file,
-        "variants": "reverse+peeky",
-        "train_precision": "fp32",
-        "epochs": 4,
-    }
+@pytest.mark.parametrize("variant", ["reverse+peeky", f"{DECODERS}:Spare"])
+def test_two_ranks_match_one_process_at_the_same_global_batch(pairs_file, tmp_path, variant):
+    settings = SMALL | {"train": pairs_file, "variants": variant, "train_precision": "fp32", "epochs": 4}
     pairs = len(make_plan(given(settings)).corpus.splits["train"])
     settings["batch_size"] = pairs - 1  # The last batch has one pair, so one rank has none.
     alone = s2sbench.run(**settings, out=tmp_path / "one", quiet=True)
@@ -47,7 +43,7 @@ def test_two_ranks_match_one_process_at_the_same_global_batch(pairs_file, tmp_pa
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("results.json") == 1
     together = s2sbench.Results.read(tmp_path / "two")
-    ours, theirs = (open_member(results.model("reverse+peeky")).weights for results in (together, alone))
+    ours, theirs = (load_file(next(r.folder.glob("*/seed-0/model.safetensors"))) for r in (together, alone))
     for name in theirs:
         np.testing.assert_allclose(ours[name], theirs[name], atol=2e-5)
     curves = [

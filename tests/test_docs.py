@@ -8,13 +8,9 @@ from pathlib import Path
 import pytest
 
 from s2sbench import Results
-from tests.support import ROOT, cli
+from tests.support import ROOT, blocks, cli
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def test_the_plugin_tutorial_goes_from_an_empty_folder_to_a_result(tmp_path):

@@ -1,15 +1,15 @@
-import re
 import shutil
 import subprocess
 import sys
 
 import pytest
+import torch
 
 import s2sbench
 from s2sbench import UsageError
 from s2sbench.decoding.export import export
 from tests.reference import assert_same
-from tests.support import ATTENTION, BUILT_IN, DECODERS, EXTRAS, ROOT, cli, random_member, translator
+from tests.support import ATTENTION, BUILT_IN, DECODERS, EXTRAS, blocks, cli, random_member, translator
 
 TEXTS = ["w4 w5 w6", "w7", "w9 w8 unseen w4 w4 w12 w13 w14 w15 w16 w17"]
 
@@ -43,11 +43,20 @@ def test_an_export_needs_its_plugins_no_longer(tmp_path, decoder):
     assert_decodes_alike(loaded, translator(member))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.load")
+@pytest.mark.parametrize(("decoder", "cell"), [("standard", "lstm"), ("peeky", "gru"), (ATTENTION, "lstm")])
+def test_an_export_is_tied_to_no_device(tmp_path, decoder, cell):
+    """Like a GPU, the meta device refuses to mix its tensors with the CPU's."""
+    export(random_member(decoder, layers=2, cell=cell), tmp_path / "model.pt")
+    model = torch.jit.load(tmp_path / "model.pt", map_location="meta")
+    ids = torch.ones(3, 5, dtype=torch.int64, device="meta")
+    logp, _ = model(ids[:, :2], *model.start(ids, ids[:, 0]))
+    assert (logp.device.type, logp.shape) == ("meta", (3, 2, 12))
+
+
 def test_the_documented_lines_decode_with_torch_alone(tmp_path, trained):
     cli("export", trained.model("reverse+peeky"), "-o", tmp_path / "model.pt")
-    code = re.search(r"```python\n(import torch\n.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[
-        1
-    ]
+    (code,) = blocks("docs/export.md", "python")
     code = "import sys; sys.modules['s2sbench'] = None\n" + code.replace("he blew the deal .", "ab cd ef")
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True

@@ -7,7 +7,8 @@ import pytest
 import s2sbench
 from s2sbench import UsageError
 from s2sbench.plugins.check import check_plugin
-from s2sbench.plugins.variant import Variant, combinations, parse_plugin
+from s2sbench.plugins.plugin import parse_plugin
+from s2sbench.plugins.variant import Variant, combinations
 from s2sbench.store.models import save_model
 from tests import decoders
 from tests.support import ATTENTION, BUILT_IN, DECODERS, EXTRAS, cli, random_member

@@ -12,6 +12,7 @@ import sacrebleu
 
 import s2sbench
 from s2sbench import Results, UsageError
+from s2sbench.settings import given
 from s2sbench.store import runs
 from tests.support import ATTENTION, COMMAND, DECODERS, SMALL, cli, flags, write_pairs
 
@@ -82,6 +83,12 @@ def test_its_stored_settings_repeat_a_run_exactly(trained, tmp_path):
         config=trained.folder / "settings.toml", plugins=[], seeds=1, out=tmp_path, quiet=True
     )
     assert outcome(again.folder) == outcome(trained.folder)[:1]
+
+
+def test_a_flag_overrides_what_a_file_says_in_another_way(tmp_path):
+    (tmp_path / "a.toml").write_text('task = "dates"\nplugins = ["peeky"]\ntest_source = "s"\nseeds = 2\n')
+    found = given({"config": tmp_path / "a.toml", "train": "t", "variants": "reverse", "test_target": "u"})
+    assert found.keys() == {"train", "variants", "test_source", "test_target", "seeds"}
 
 
 def test_a_folder_in_other_use_is_never_written_to(trained, pairs_file, tmp_path):

@@ -6,7 +6,7 @@ import typer
 
 from s2sbench.cli import common
 from s2sbench.errors import UsageError
-from s2sbench.settings import convert, split_list
+from s2sbench.values import convert, split_list
 
 
 def command(

@@ -11,6 +11,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from s2sbench import settings
+from s2sbench.values import required_type
 
 if typing.TYPE_CHECKING:
     from s2sbench.store.results import Results
@@ -26,12 +27,13 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(help="screened (fp32's outputs, sooner), fp32, or int8 (lossy).")]
 Threads = Annotated[int | None, typer.Option(help="CPU threads. Default: all cores.")]
 Plugins = Annotated[str, typer.Option(help="Plugins that training was given as files, named again.")]
+Config = Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")]
 Encoding = Annotated[str | None, typer.Option(help="The input's encoding, where detection fails.")]
 
 
 def _parameter(name: str, panel: str) -> inspect.Parameter:
     field = settings.FIELDS[name]
-    kind, text, flag = settings.required_type(field.type), field.metadata["help"], settings.flag(name)
+    kind, text, flag = required_type(field.type), field.metadata["help"], settings.flag(name)
     metavar = None
     if typing.get_origin(kind) is typing.Literal:
         kind, metavar, text = str, "NAME", f"{text} One of {', '.join(typing.get_args(kind))}."

@@ -1,19 +1,18 @@
 import json
 import sys
 from dataclasses import fields
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from s2sbench import settings as options
-from s2sbench.cli.common import with_settings, write_lines
+from s2sbench.cli.common import Config, with_settings, write_lines
 
 
 @with_settings(field.name for field in fields(options.DataSettings))
 def command(
     dump: Annotated[bool, typer.Option("--dump", help="Write every pair as read, as JSON lines.")] = False,
-    config: Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")] = None,
+    config: Config = None,
     **settings: Any,
 ) -> None:
     """Show how data is read, split and tokenised."""

@@ -14,6 +14,6 @@ def command(
     """Write a model as one TorchScript file that needs neither its plugins nor s2sbench."""
     from s2sbench.decoding.export import export
     from s2sbench.decoding.loading import open_member
-    from s2sbench.plugins.variant import parse_plugins
+    from s2sbench.plugins.plugin import parse_plugins
 
     export(open_member(model, parse_plugins(plugins)), output)

@@ -15,13 +15,8 @@ def _list(context: typer.Context) -> None:
 
     names = [entry.name for entry in installed()]
     rows = [
-        [
-            entry.name + " (name clash)" * (names.count(entry.name) > 1),
-            entry.kind,
-            entry.package,
-            entry.point.value,
-        ]
-        for entry in installed()
+        [e.name + " (name clash)" * (names.count(e.name) > 1), e.kind, e.package, e.point.value]
+        for e in installed()
     ]
     make_console().print(table(["plugin", "kind", "package", "code"], rows, 4))
 
@@ -30,18 +25,13 @@ def _list(context: typer.Context) -> None:
 def check(name: Annotated[str, typer.Argument(help="A plugin's name, or FILE.py:name.")]) -> None:
     """Test a plugin against its contract. Exits with 1 if it breaks it."""
     from s2sbench.plugins.check import check_plugin
-    from s2sbench.plugins.variant import parse_plugin
+    from s2sbench.plugins.plugin import parse_plugin
     from s2sbench.report.terminal import make_console, plain
 
     console, failed = make_console(), False
     for finding in check_plugin(parse_plugin(name)):
-        mark, style = (
-            ("ok", "green")
-            if not finding.problem
-            else ("FAIL", "red")
-            if finding.required
-            else ("note", "yellow")
-        )
+        failure = ("FAIL", "red") if finding.required else ("note", "yellow")
+        mark, style = failure if finding.problem else ("ok", "green")
         problem = f": {finding.problem}" if finding.problem else ""
         console.print(plain(f"{mark:<4}", style), plain(finding.check + problem), soft_wrap=True)
         failed |= mark == "FAIL"

@@ -1,15 +1,14 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from s2sbench.cli.common import conclude, with_settings
+from s2sbench.cli.common import Config, conclude, with_settings
 from s2sbench.settings import FIELDS
 
 
 @with_settings(FIELDS)
 def command(
-    config: Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")] = None,
+    config: Config = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no plan and no progress.")] = False,
     **settings: Any,
 ) -> None:

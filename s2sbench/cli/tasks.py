@@ -8,6 +8,6 @@ def command() -> None:
     for name, task in TASKS.items():
         model = "{layers} × {hidden}, {epochs} epochs".format(**task.defaults)
         rows.append(
-            [name, f"{task.summary} ({task.credit})", f"{model}; {METRICS[task.defaults['metric']][0]}"]
+            [name, f"{task.summary} ({task.credit})", f"{model}; {METRICS[task.defaults['metric']].label}"]
         )
     make_console().print(table(["task", "data", "defaults"], rows, 3))

@@ -5,11 +5,12 @@ from typing import Annotated, Any
 import typer
 
 from s2sbench.cli import common
+from s2sbench.settings import DEFAULT_BATCH, DEFAULT_BEAM
 
 
 def command(
     models: common.Models,
-    beam: Annotated[int, typer.Option(help="1 is greedy.")] = 5,
+    beam: Annotated[int, typer.Option(help="1 is greedy.")] = DEFAULT_BEAM,
     n_best: Annotated[
         int | None, typer.Option(help="Write N outputs a source, as a Moses n-best list.")
     ] = None,
@@ -18,7 +19,7 @@ def command(
     max_len: Annotated[
         int | None, typer.Option(help="Most tokens. Default: from the training targets.")
     ] = None,
-    batch_size: Annotated[int, typer.Option(help="Most sentences in a batch.")] = 64,
+    batch_size: Annotated[int, typer.Option(help="Most sentences in a batch.")] = DEFAULT_BATCH,
     backend: common.Backend = "auto",
     device: common.Device = "auto",
     precision: common.Precision = "screened",
@@ -39,9 +40,8 @@ def command(
         "max_len": max_len,
         "length_penalty": length_penalty,
     }
-    translator.search(
-        [], n_best=1 if n_best is None else n_best, **options
-    )  # Refuses bad options before any input.
+    # Refuses bad options before any input.
+    translator.search([], n_best=1 if n_best is None else n_best, **options)
     gc.set_threshold(200_000)  # Each block makes many small lists, and none is in a cycle.
     done = 0
     for lines in stream_lines(sys.stdin.fileno(), encoding):

@@ -9,11 +9,17 @@ from typing import Any
 from numpy.typing import NDArray
 
 from s2sbench import _core
+from s2sbench.data.vocabulary import EOS
 
 Ids = Sequence[int]
 Sources = Sequence[Sequence[Ids]]  # [member][sentence]
 # The n-best, the sentences to search again in fp32, and those whose scores to compute again.
 Found = tuple[list[list[_core.Hypothesis]], list[int], list[int]]
+
+
+def emitted(hypothesis: _core.Hypothesis) -> list[int]:
+    """Its ids, and the EOS that ended it."""
+    return hypothesis.ids if hypothesis.truncated else [*hypothesis.ids, EOS]
 
 
 class Backend(ABC):

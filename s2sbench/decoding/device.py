@@ -1,7 +1,6 @@
 """Decoding on a GPU: steps of a few fixed shapes, replayed as graphs between turns of the C++ search."""
 
 import copy
-import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from s2sbench import _core
 from s2sbench.decoding.backend import Sources
-from s2sbench.decoding.stepping import TorchBackend
+from s2sbench.decoding.stepping import TorchBackend, take_rows
 from s2sbench.decoding.topk import top_k
 from s2sbench.errors import UsageError
 from s2sbench.model import output
@@ -23,7 +22,7 @@ from s2sbench.store.models import ModelConfig
 _MOST_STAGES, _MOST_STEP_SHAPES = 24, 64
 
 
-class _Recurrence:
+class _Member:
     """One member's tensors. Graphs read and write these same ones at every replay."""
 
     def __init__(self, module: Any, source: Tensor, lengths: Tensor, capacity: int) -> None:
@@ -51,8 +50,7 @@ class _Recurrence:
             kept[: len(part)].copy_(part)
 
     def logits(self, parents: Tensor, tokens: Tensor, owners: Tensor) -> Tensor:
-        state = [part.index_select(0, parents) for part in self.state]
-        constants = [constant.index_select(0, owners) for constant in self.constants]
+        state, constants = take_rows(self.state, parents), take_rows(self.constants, owners)
         features, state = self.module.decoder(tokens.unsqueeze(1), state, constants)
         self._keep(state)
         return output.logits(self.module.decoder.fc, features[:, 0], self.context, owners)
@@ -61,7 +59,7 @@ class _Recurrence:
 class _Stage:
     """Everything for batches of one shape: so many sentences, so wide, with so many rows at most."""
 
-    def __init__(self, members: list[_Recurrence], graphs: Graphs) -> None:
+    def __init__(self, members: list[_Member], graphs: Graphs) -> None:
         self.members, self.graphs = members, graphs
         if any(member.grows for member in members):
             graphs.failure = "its state changes shape from step to step"
@@ -82,16 +80,11 @@ class _Stage:
         def step() -> None:
             parents, previous, owners, given = inputs.to(device, non_blocking=True)
             each = [member.logits(parents, previous, owners) for member in self.members]
-            logits = (
-                each[0]
-                if len(each) == 1
-                else torch.stack(each).log_softmax(2).logsumexp(0) - math.log(len(each))
-            )
-            found = (
-                (given[:, None], logits.log_softmax(1).gather(1, given[:, None]))
-                if forced
-                else top_k(logits, k, allow_eos)
-            )
+            logits = each[0] if len(each) == 1 else output.mean_logp(each)
+            if forced:
+                found = given[:, None], logits.log_softmax(1).gather(1, given[:, None])
+            else:
+                found = top_k(logits, k, allow_eos)
             tokens.copy_(found[0].int(), non_blocking=True)
             logp.copy_(found[1], non_blocking=True)
 
@@ -165,10 +158,8 @@ class DeviceBackend(TorchBackend):
                 ) from error
 
     def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
-        count, width = (
-            bucket(len(sources[0])),
-            bucket(max(8, *(len(ids) for each in sources for ids in each))),
-        )
+        count = bucket(len(sources[0]))
+        width = bucket(max(8, *(len(ids) for each in sources for ids in each)))
         rows = len(walk) if len(walk.given) else count * walk.k
         shape = count, width, bucket(max(count, rows))
         padded = [
@@ -176,10 +167,8 @@ class DeviceBackend(TorchBackend):
         ]
         stage = self._stages.pop(shape, None)
         if stage is None:
-            stage = _Stage(
-                [_Recurrence(m, p[0], p[1], shape[2]) for m, p in zip(self.modules, padded, strict=True)],
-                self._graphs,
-            )
+            members = [_Member(m, p[0], p[1], shape[2]) for m, p in zip(self.modules, padded, strict=True)]
+            stage = _Stage(members, self._graphs)
         self._stages[shape] = stage
         if len(self._stages) > _MOST_STAGES:
             self._stages.popitem(last=False)

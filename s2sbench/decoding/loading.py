@@ -10,9 +10,10 @@ from s2sbench import _core, machine
 from s2sbench.decoding.native import NativeBackend
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
-from s2sbench.plugins.variant import Plugin, Transform, parse_plugins
-from s2sbench.settings import convert
+from s2sbench.plugins.plugin import Plugin, parse_plugins
+from s2sbench.plugins.variant import Transform
 from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights
+from s2sbench.values import convert
 
 BackendName = Literal["auto", "native", "torchscript", "eager"]
 Precision = Literal["screened", "fp32", "int8"]

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from s2sbench import scripting
 from s2sbench.decoding.device import DeviceBackend
-from s2sbench.decoding.stepping import CpuBackend, TorchBackend
+from s2sbench.decoding.host import CpuBackend
+from s2sbench.decoding.stepping import TorchBackend
 from s2sbench.model.seq2seq import restore_model
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from s2sbench import _core
-from s2sbench.data.vocabulary import EOS, SPECIAL_IDS, UNK, Vocabulary
-from s2sbench.decoding.backend import Backend, Ids, Sources
+from s2sbench.data.vocabulary import SPECIAL_IDS, UNK, Vocabulary
+from s2sbench.decoding.backend import Backend, Ids, Sources, emitted
 from s2sbench.store.models import ModelConfig
 
 #: A sentence whose result turned on scores this close is decoded again in fp32.
@@ -17,10 +17,6 @@ LOWEST_SCORE = -80.0
 
 _BEAM, _LONGEST = 4, 16
 _MOST_REDONE = 0.4
-
-
-def _scored_ids(hypothesis: _core.Hypothesis) -> list[int]:
-    return hypothesis.ids if hypothesis.truncated else [*hypothesis.ids, EOS]
 
 
 def _only(sources: Sources, sentences: Sequence[int]) -> Sources:
@@ -38,7 +34,7 @@ def search(
         for i, hypotheses in zip(doubtful, again, strict=True):
             found[i] = hypotheses
     if low:
-        targets = [[_scored_ids(hypothesis) for hypothesis in found[i]] for i in low]
+        targets = [[emitted(hypothesis) for hypothesis in found[i]] for i in low]
         for i, scores in zip(low, backend.score(_only(sources, low), targets, batch_size, True), strict=True):
             pairs = zip(found[i], scores, strict=True)
             found[i] = [_core.Hypothesis((old.ids, score, old.truncated)) for old, score in pairs]
@@ -86,5 +82,5 @@ def screens_well(backend: Backend, configs: Sequence[ModelConfig]) -> bool:
     # A chaotic recurrence multiplies its rounding errors at each step, which shows on long sentences.
     long = [_frequent(config.source, [24] * 6) for config in configs]
     chaotic = _error(backend, long, _frequent(configs[0].target, [24] * 6)) > 0.1
-    outputs = [_scored_ids(best[0]) if best else [] for best in found]
+    outputs = [emitted(best[0]) if best else [] for best in found]
     return not chaotic and _error(backend, short, outputs) < 5e-3

@@ -1,6 +1,7 @@
-"""The eager and torchscript backends: torch runs the recurrence, C++ the output head and the search."""
+"""What the eager and torchscript backends do on any device: batching, padding, and walks."""
 
 import threading
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,10 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from s2sbench import _core, machine
+from s2sbench import _core
 from s2sbench.data.batches import Sentences
 from s2sbench.decoding.backend import Backend, Found, Ids, Sources
-from s2sbench.decoding.slots import Slots
 from s2sbench.errors import UsageError
 from s2sbench.store.models import ModelConfig
 
@@ -22,6 +22,10 @@ _MOST_LOGITS = 1 << 27  # Of a batch's projected contexts.
 _TORCH_SETTINGS = threading.RLock()  # They are the process's, so calls that change them take turns.
 
 Walk = TypeVar("Walk", bound=_core.Walk)
+
+
+def take_rows(tensors: list[Tensor], rows: Tensor) -> list[Tensor]:
+    return [tensor.index_select(0, rows) for tensor in tensors]
 
 
 class TorchBackend(Backend):
@@ -35,8 +39,9 @@ class TorchBackend(Backend):
         super().__init__(threads)
         self.name, self.modules, self.configs = name, modules, configs
 
+    @abstractmethod
     def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
-        raise NotImplementedError
+        """Takes one batch to the end of its walk."""
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:
@@ -114,56 +119,3 @@ class TorchBackend(Backend):
                 state, _, _ = self.modules[0].encoder(*self.pad(0, [sources[0][i] for i in rows]))
                 vectors[rows] = state[0][:, -1].cpu().numpy()
         return vectors
-
-
-class _Recurrence:
-    """One member's state during a batch."""
-
-    def __init__(self, module: Any, source: Tensor, lengths: Tensor) -> None:
-        self.decoder = module.decoder
-        self.state, self.by_sentence = module.start(source, lengths)
-        self.constants = self.by_sentence
-        self.context = module.context(self.state, self.constants).numpy()
-
-    def step(self, parents: Tensor, tokens: Tensor, owners: Tensor | None) -> Tensor:
-        if owners is not None:
-            self.constants = [constant.index_select(0, owners) for constant in self.by_sentence]
-        state = [part.index_select(0, parents) for part in self.state]
-        features, self.state = self.decoder(tokens, state, self.constants)
-        return features[:, 0]
-
-
-class CpuBackend(TorchBackend):
-    most_lanes = 4  # More would queue for the GIL.
-
-    def __init__(
-        self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], precision: str, threads: int
-    ) -> None:
-        super().__init__(name, modules, configs, threads)
-        self._outputs = tuple(self._pack(member, precision) for member in range(len(modules)))
-
-    def _pack(self, member: int, precision: str) -> _core.Projection:
-        fc, isa = self.modules[member].decoder.fc, machine.instruction_set()
-        if not hasattr(fc, "weight"):
-            return _core.Projection.identity(isa, len(self.configs[member].target))
-        with self.running(self.threads):
-            width = _Recurrence(self.modules[member], *self.pad(member, [[1]])).context.shape[1]
-        bias = None if fc.bias is None else fc.bias.detach().numpy()
-        return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
-
-    @torch.inference_mode()
-    def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
-        members = [_Recurrence(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
-        slots, workspace = Slots(len(sources[0])), self.borrow(threads)
-        try:
-            workspace.bind(self._outputs, [member.context for member in members], exact)
-            while len(walk):
-                parents, tokens, moved = slots.advance(walk.sentences, walk.parents, walk.tokens)
-                owners = torch.from_numpy(slots.owners) if moved else None
-                inputs = torch.from_numpy(parents), torch.from_numpy(tokens[:, None]), owners
-                features = [member.step(*inputs).numpy() for member in members]
-                if len(slots.live) < len(slots.owners):
-                    features = [rows[slots.live] for rows in features]
-                walk.advance(*workspace.answer(walk, features))
-        finally:
-            self.give_back(workspace, threads)

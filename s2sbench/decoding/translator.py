@@ -11,9 +11,8 @@ from s2sbench.decoding import screening
 from s2sbench.decoding.backend import Backend, Ids, Sources
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Transform
+from s2sbench.settings import DEFAULT_BATCH, DEFAULT_BEAM
 from s2sbench.store.models import ModelConfig
-
-DEFAULT_BEAM, DEFAULT_BATCH = 5, 64
 
 
 def _check_texts(texts: Sequence[str]) -> None:

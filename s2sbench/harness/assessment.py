@@ -9,14 +9,24 @@ from typing import Any
 import torch
 
 from s2sbench import __version__, machine
+from s2sbench.data import splits
+from s2sbench.data.corpus import digest
+from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.harness import verdicts
-from s2sbench.harness.scoring import Scored, Scorer
+from s2sbench.harness.scoring import Assignment, Scored, Scorer
 from s2sbench.harness.speed import measure_speeds
 from s2sbench.harness.worker import attempt
+from s2sbench.measure.accuracy import References
+from s2sbench.report.html import write_report
+from s2sbench.settings import RunSettings, build
 from s2sbench.store import files
+from s2sbench.store.held_out import read_trained
+from s2sbench.store.models import read_config
 from s2sbench.store.results import Results
 
 _SAMPLES = 12
+
+Models = dict[str, dict[int, str]]  # Directories within the run, by variant and seed.
 
 
 def _environment(device: str) -> dict[str, Any]:
@@ -57,11 +67,26 @@ def _add_speeds(scorer: Scorer, scored: Mapping[str, Scored], baseline: str) -> 
     return method
 
 
-def assess(scorer: Scorer, models: Mapping[str, Mapping[int, str]], known: dict[str, Any]) -> Results:
-    """`models` are directories by variant and seed. `known` has data, settings, baseline and failures."""
-    files.write(
-        scorer.folder / f"{scorer.split}.source.txt", "".join(f"{s}\n" for s in scorer.references.sources)
+def _scorer(assignment: Assignment, models: Models, settings: dict[str, Any]) -> Scorer:
+    run, some_model = (
+        build(RunSettings, settings),
+        next((p for own in models.values() for p in own.values()), ""),
     )
+    tokenizer = read_config(assignment.run_folder / some_model).target.tokenizer if models else Tokenizer()
+    references = References(assignment.pairs, tokenizer)
+    return Scorer(assignment, references, settings["metric"], run, machine.resolve_device(run.device))
+
+
+def _evaluation(assignment: Assignment) -> dict[str, Any]:
+    pairs = assignment.pairs
+    overlap = splits.overlap(pairs, read_trained(assignment.run_folder))
+    return {"split": assignment.split, "pairs": len(pairs), "hash": digest(pairs), "overlap": overlap}
+
+
+def assess(assignment: Assignment, models: Models, known: dict[str, Any]) -> Results:
+    """Writes the results and the report. `known` has their data, settings, baseline and failures."""
+    scorer = _scorer(assignment, models, known["settings"])
+    files.write_lines(assignment.folder / f"{assignment.split}.source.txt", scorer.references.sources)
     scored: dict[str, Scored] = {}
     failures = list(known["failures"])
     for name, paths in models.items():
@@ -71,6 +96,7 @@ def assess(scorer: Scorer, models: Mapping[str, Mapping[int, str]], known: dict[
     plugins = {name: s.record["plugins"] for name, s in scored.items()}
     estimates = {name: s.estimate for name, s in scored.items()}
     values = known | {
+        "evaluation": _evaluation(assignment),
         "metric": scorer.metric,
         "beam_metric": scorer.decoded_metric,
         "speed": _add_speeds(scorer, scored, known["baseline"]) if scored else None,
@@ -81,4 +107,7 @@ def assess(scorer: Scorer, models: Mapping[str, Mapping[int, str]], known: dict[
         "samples": _samples(scorer, scored),
         "failures": failures,
     }
-    return Results(files.from_json(files.to_json(values).encode(), "results"), scorer.folder)
+    results = Results(files.from_json(files.to_json(values).encode(), "results"), assignment.folder)
+    results.write()
+    write_report(results)
+    return results

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from s2sbench.data.text import read_lines
+from s2sbench.decoding.backend import emitted
 from s2sbench.decoding.loading import load
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 from s2sbench.measure.cold_start import cold_start
 from s2sbench.measure.statistics import geometric_interval
 from s2sbench.measure.timing import race, seconds_of
+from s2sbench.store.runs import run_of
 
 _SENTENCES, _CALLS = 1024, 100
 
@@ -53,8 +55,7 @@ class _Contender:
             "beam": self.beam,
             "batch_size": self.batch_size,
             "sentences_per_second": rate,
-            "tokens_per_second": rate["mean"]
-            * np.mean([len(best.ids) + (not best.truncated) for best, *_ in found]),
+            "tokens_per_second": rate["mean"] * np.mean([len(emitted(best)) for best, *_ in found]),
             "latency_seconds": {"median": median, "p95": slow},
             "flops_per_sentence": counted,
             "gflops_per_second": counted and counted * rate["mean"] / 1e9,
@@ -64,7 +65,7 @@ class _Contender:
 
 def _texts(model: Path, sources: Path | None, exact: Translator) -> tuple[list[str], str]:
     """The sentences to decode, and where they came from."""
-    of_its_run = model.resolve().parent.parent / "test.source.txt"
+    of_its_run = run_of(model) / "test.source.txt"
     if sources or of_its_run.is_file():
         path = sources or of_its_run
         if not (texts := [line for line in read_lines(path) if line.strip()]):

@@ -1,52 +1,27 @@
-"""What the pytest fixtures hand out."""
+"""What the s2s_benchmark fixture times and reports."""
 
 import itertools
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 
 from s2sbench import machine
-from s2sbench import settings as options
-from s2sbench.data import corpus
 from s2sbench.data.batches import epoch_batches
-from s2sbench.data.pairs import Pair, Reading
-from s2sbench.decoding.loading import Location, Member, make_translator, open_member
+from s2sbench.decoding.backend import emitted
+from s2sbench.decoding.loading import make_translator
 from s2sbench.errors import UsageError
-from s2sbench.harness.experiment import read_test_pairs, train
-from s2sbench.harness.job import Job
-from s2sbench.harness.plan import make_plan
-from s2sbench.harness.progress import Display
 from s2sbench.harness.scoring import flops_on
+from s2sbench.harness.subjects import Subject
 from s2sbench.measure.accuracy import References, scores
 from s2sbench.measure.forced import forced_statistics
 from s2sbench.measure.timing import seconds_of, warm_up
-from s2sbench.model.seq2seq import restore_model
-from s2sbench.plugins.variant import parse_plugins
 from s2sbench.report.terminal import make_console, table
 from s2sbench.report.wording import compact, figure
-from s2sbench.store import runs
-from s2sbench.store.held_out import read_held_out
 
 _LOAD_OPTIONS = ("backend", "device", "precision", "threads")
-_CACHE_PATIENCE = 24 * 3600  # Another pytest process may be training the same model.
-
-
-@dataclass
-class Subject:
-    """A model, and the pairs that it is measured on."""
-
-    path: Path
-    pairs: list[Pair]
-    member: Member = field(repr=False)
-    job: Job | None = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        if self.member.module is None:
-            self.member.module = restore_model(self.member.config, self.member.weights)
 
 
 @dataclass(frozen=True)
@@ -57,45 +32,6 @@ class Measurement:
     flops: dict[str, float]
     sentences_per_second: float
     tokens_per_second: float
-
-
-@dataclass
-class Nursery:
-    """Trains into run folders, which know by their hashes what is still good."""
-
-    folder: Path
-    _known: dict[str, Subject] = field(default_factory=dict)
-
-    def __call__(self, variant: str = "baseline", **settings: Any) -> Subject:
-        given = options.given(settings | {"variants": [variant], "seeds": 1})
-        if (key := repr(sorted(given.items()))) not in self._known:
-            plan = make_plan(given)
-            plan.run = replace(plan.run, out=self.folder / plan.folder.name)
-            with runs.claimed(plan.folder, plan.identity, _CACHE_PATIENCE) as lock:
-                _, failures = train(plan, Display(quiet=True), lock)
-            if failures:
-                raise UsageError(f"{variant} failed: {failures[0]['error']}")
-            job = plan.jobs[-1]
-            member = open_member(plan.folder / job.path, job.config.variant.plugins)
-            self._known[key] = Subject(
-                plan.folder / job.path, plan.corpus.splits[plan.run.evaluate_on], member, job
-            )
-        return self._known[key]
-
-
-def open_subject(
-    path: Location, pairs: Sequence[Pair] = (), plugins: Sequence[str] = (), **data: Any
-) -> Subject:
-    """Measured on `pairs`, or on the file that `test=` names, or else on the test split of its run."""
-    member, run = open_member(path, parse_plugins(plugins)), Path(path).resolve().parent.parent
-    if pairs:
-        sides = member.config.source.tokenizer, member.config.target.tokenizer
-        return Subject(Path(path), corpus.clean(Reading("pairs", list(pairs)), *sides, []), member)
-    if found := read_test_pairs(options.build(options.DataSettings, options.given(data)), member.config, []):
-        return Subject(Path(path), found[1], member)
-    if not (run / runs.EXPERIMENT).exists():
-        raise UsageError(f"{path} is not inside a run, so give test=FILE or pairs=[…] to measure it on.")
-    return Subject(Path(path), read_held_out(run, "test"), member)
 
 
 @dataclass
@@ -129,10 +65,9 @@ class Benchmark:
         ids = translator.source_ids(references.sources)
         seconds = self._time(lambda: translator.search(ids, **settings))
         found = [best[0] for best in translator.search(ids, **settings)]
-        judged = references.statistics([target.decode(best.ids) for best in found]) | forced_statistics(
-            [member], references
-        )
-        tokens = sum(len(best.ids) + (not best.truncated) for best in found)
+        judged = references.statistics([target.decode(best.ids) for best in found])
+        judged |= forced_statistics([member], references)
+        tokens = sum(len(emitted(best)) for best in found)
         return self._report(
             subject, translator.backend, scores(judged), (len(ids) / seconds, tokens / seconds)
         )
@@ -159,35 +94,19 @@ class Benchmark:
         return self._report(subject, "training", metrics, (sentences / seconds, tokens / seconds))
 
 
-def summary(measured: Sequence[tuple[str, Measurement]]) -> str:
-    rows = [
-        [
-            name,
-            m.backend,
-            *(
-                figure(key, m.metrics[key]) if key in m.metrics else ""
-                for key in ("exact_match", "token_accuracy", "bleu")
-            ),
-            *map(compact, (m.flops["per_sentence"], m.sentences_per_second, m.tokens_per_second)),
-        ]
-        for name, m in measured
+def _row(test: str, measured: Measurement) -> list[str]:
+    metrics = measured.metrics
+    accuracy = [
+        figure(key, metrics[key]) if key in metrics else ""
+        for key in ("exact_match", "token_accuracy", "bleu")
     ]
+    costs = measured.flops["per_sentence"], measured.sentences_per_second, measured.tokens_per_second
+    return [test, measured.backend, *accuracy, *map(compact, costs)]
+
+
+def summary(measured: Sequence[tuple[str, Measurement]]) -> str:
+    header = ["test", "backend", "exact\n%", "token\n%", "BLEU", "FLOPs\n/sent.", "sent.\n/s", "tokens\n/s"]
     console = make_console()
     with console.capture() as captured:
-        console.print(
-            table(
-                [
-                    "test",
-                    "backend",
-                    "exact\n%",
-                    "token\n%",
-                    "BLEU",
-                    "FLOPs\n/sent.",
-                    "sent.\n/s",
-                    "tokens\n/s",
-                ],
-                rows,
-                2,
-            )
-        )
+        console.print(table(header, itertools.starmap(_row, measured), 2))
     return captured.get()

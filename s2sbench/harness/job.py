@@ -93,7 +93,7 @@ class Job:
             statistics |= references.statistics(outputs, [metric])
         found = scores(statistics)
         loss = math.log(found.pop("perplexity"))
-        return found | {"loss": loss, "merit": METRICS[metric][2] * found[metric]}
+        return found | {"loss": loss, "merit": METRICS[metric].sign * found[metric]}
 
     def trainer(self, stepper: Stepper, directory: Path, report: Report, writes: bool = True) -> Trainer:
         references = References(self.valid, self.config.target.tokenizer)

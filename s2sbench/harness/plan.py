@@ -119,11 +119,8 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
     cores = run.threads or machine.cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     threads = max(1, min(cores, weights // _WEIGHTS_PER_THREAD))
     identity = {"data": corpus.digest(), **asdict(model), **asdict(train), "ranks": machine.ranks()}
-    identity |= {
-        "match_parameters": run.match_parameters,
-        "threads": threads,
-        "device": device.partition(":")[0],
-    }
+    identity |= {"match_parameters": run.match_parameters, "threads": threads}
+    identity["device"] = device.partition(":")[0]
 
     sources, targets = corpus.train_ids
     max_len = min(_core.MAX_LENGTH, int(targets.lengths.max() * 1.5) + 5)

@@ -36,7 +36,7 @@ class Display:
         for note in corpus.notes:
             self.say(note)
         names = ", ".join(dict.fromkeys(job.config.variant.name for job in plan.jobs))
-        self.say(f"Plan: {names}; seeds: {s['seeds']}; main metric: {METRICS[s['metric']][0]}")
+        self.say(f"Plan: {names}; seeds: {s['seeds']}; main metric: {METRICS[s['metric']].label}")
         self.say(
             f"      {s['layers']} × {s['hidden']} {s['cell'].upper()}, embeddings of {s['embed']}, "
             f"{s['epochs']:g} epochs in {s['train_precision']} on {plan.device}"
@@ -67,7 +67,7 @@ class Display:
         self._shares[job.name] = share
         if curve:
             status = (
-                f"epoch {curve[-1]['epoch']:.3g}: {METRICS[metric][0]} {figure(metric, curve[-1][metric])}"
+                f"epoch {curve[-1]['epoch']:.3g}: {METRICS[metric].label} {figure(metric, curve[-1][metric])}"
             )
         self.bars.update(self._tasks[job.name], completed=share, status=status)
         self.bars.update(self._whole, completed=sum(self._shares.values()), status=self._time_left())

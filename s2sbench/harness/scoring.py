@@ -18,7 +18,7 @@ from s2sbench.measure.flops import count_flops
 from s2sbench.measure.forced import forced_statistics
 from s2sbench.measure.statistics import Estimate, geometric_interval
 from s2sbench.model.seq2seq import count_parameters, restore_model
-from s2sbench.plugins.variant import Plugin
+from s2sbench.plugins.plugin import Plugin
 from s2sbench.settings import RunSettings
 from s2sbench.store import files
 
@@ -52,16 +52,24 @@ class Scored:
     members: list[Member]  # What the speed phase needs: the first seed, or all for an ensemble.
 
 
+@dataclass(frozen=True)
+class Assignment:
+    """What a run's models are to be scored on."""
+
+    split: str
+    pairs: list[Pair]
+    run_folder: Path
+    folder: Path  # For outputs: the run's own, or one for another test set.
+    plugins: Sequence[Plugin]  # Among them, any that was given as a file.
+
+
 @dataclass
 class Scorer:
+    assignment: Assignment
     references: References
     metric: str
     run: RunSettings
     device: str
-    run_folder: Path
-    folder: Path  # For outputs: the run's own, or one for another test set.
-    split: str
-    plugins: Sequence[Plugin]
 
     def decode(self, members: Sequence[Member]) -> Decoded:
         translator = make_translator(members, "auto", self.device, threads=self.run.threads)
@@ -82,27 +90,23 @@ class Scorer:
         return self.metric if self.metric in TEXT_METRICS else "bleu"
 
     def _store(self, path: str, decoded: Decoded) -> None:
-        suffix = "" if self.split == "test" else f".{self.split}"
-        files.write(
-            self.folder / path / f"hypotheses{suffix}.txt", "".join(f"{text}\n" for text in decoded.outputs)
-        )
+        split, folder = self.assignment.split, self.assignment.folder / path
+        suffix = "" if split == "test" else f".{split}"
+        files.write_lines(folder / f"hypotheses{suffix}.txt", decoded.outputs)
         arrays = {metric: np.ascontiguousarray(rows) for metric, rows in decoded.statistics.items()}
-        files.write(self.folder / path / f"statistics{suffix}.safetensors", save(arrays))
+        files.write(folder / f"statistics{suffix}.safetensors", save(arrays))
 
     def _breakdown(self, values: Sequence[float], decoded: Sequence[Decoded]) -> list[dict[str, float]]:
         """The main metric in bins of about equal size."""
-        array = np.array(values)
-        bins = np.searchsorted(
-            np.unique(np.quantile(array, np.linspace(0, 1, _BINS + 1)[1:], method="lower")), array
-        )
+        array, statistics = np.array(values), [d.statistics[self.metric] for d in decoded]
+        edges = np.quantile(array, np.linspace(0, 1, _BINS + 1)[1:], method="lower")
+        bins = np.searchsorted(np.unique(edges), array)
         return [
             {
                 "low": float(array[rows].min()),
                 "high": float(array[rows].max()),
                 "sentences": int(rows.sum()),
-                "score": float(
-                    np.mean([score(self.metric, d.statistics[self.metric][rows].sum(0)) for d in decoded])
-                ),
+                "score": float(np.mean([score(self.metric, seed[rows].sum(0)) for seed in statistics])),
             }
             for rows in (bins == b for b in np.unique(bins))
         ]
@@ -114,14 +118,11 @@ class Scorer:
         ranks = [
             [len(target) if i == UNK else i - 3 for i in target.encode(t[0])] for t in self.references.targets
         ]
+        lengths = [len(source.encode(text)) for text in self.references.sources]
         summary = {
             "metrics": {metric: estimate.interval() for metric, estimate in estimates.items()},
-            "by_beam": {
-                beam: float(np.mean([d.by_beam[beam] for d in decoded])) for beam in decoded[0].by_beam
-            },
-            "by_length": self._breakdown(
-                [len(source.encode(text)) for text in self.references.sources], decoded
-            ),
+            "by_beam": {b: float(np.mean([d.by_beam[b] for d in decoded])) for b in decoded[0].by_beam},
+            "by_length": self._breakdown(lengths, decoded),
             "by_rarity": self._breakdown([sum(row) / len(row) for row in ranks], decoded),
         }
         return summary, estimates[self.metric]
@@ -142,14 +143,14 @@ class Scorer:
     def score(self, paths: Mapping[int, str]) -> Scored:
         """`paths` are the variant's model directories within the run, by seed."""
         members: list[Member] = []
-        decoded, seeds = [], []
+        decoded, seeds, run_folder = [], [], self.assignment.run_folder
         for seed, path in paths.items():
-            member = open_member(self.run_folder / path, self.plugins)
+            member = open_member(run_folder / path, self.assignment.plugins)
             member.module = restore_model(member.config, member.weights).to(self.device)
             decoded.append(self.decode([member]))
             self._store(path, decoded[-1])
-            train = files.read_json(self.run_folder / path / RECORD)["train"]
-            model = "../" * len(self.folder.relative_to(self.run_folder).parts) + path
+            train = files.read_json(run_folder / path / RECORD)["train"]
+            model = "../" * len(self.assignment.folder.relative_to(run_folder).parts) + path
             seeds.append(
                 {"seed": seed, "model": model, "train": train, "metrics": scores(decoded[-1].statistics)}
             )
@@ -161,9 +162,8 @@ class Scorer:
         rates = [seed["train"]["tokens_per_second"] for seed in seeds]
         remote = any(seed["train"]["remote"] for seed in seeds)
         record["train_tokens_per_second"] = None if remote else geometric_interval(rates)
-        record["still_improving"] = verdicts.still_improving(
-            [seed["train"]["curve"] for seed in seeds], self.metric
-        )
+        curves = [seed["train"]["curve"] for seed in seeds]
+        record["still_improving"] = verdicts.still_improving(curves, self.metric)
         record["collapsed"] = any(verdicts.collapsed(d.outputs, self.references) for d in decoded)
         if len(members) > 1:
             together = self.decode(members)

@@ -10,12 +10,12 @@ import torch
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.decoding.loading import Member, make_translator
-from s2sbench.decoding.translator import DEFAULT_BATCH, Translator
+from s2sbench.decoding.translator import Translator
 from s2sbench.measure.statistics import geometric_interval
 from s2sbench.measure.timing import race
 from s2sbench.model.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
-from s2sbench.settings import ModelSettings, RunSettings
+from s2sbench.settings import DEFAULT_BATCH, ModelSettings, RunSettings
 from s2sbench.store.models import ModelConfig
 
 _ROUNDS, _SENTENCES = 7, 512

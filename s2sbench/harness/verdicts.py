@@ -38,10 +38,10 @@ def compare(
     ):
         if min(len(estimates[variant].seeds), len(estimates[against].seeds)) < 2:
             verdict = "unknown"
+        elif p >= ALPHA:
+            verdict = "unclear"
         else:
-            verdict = (
-                "unclear" if p >= ALPHA else "gain" if interval["mean"] * METRICS[metric][2] > 0 else "loss"
-            )
+            verdict = "gain" if interval["mean"] * METRICS[metric].sign > 0 else "loss"
         comparisons.append(
             {
                 "variant": variant,

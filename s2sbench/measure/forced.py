@@ -1,6 +1,5 @@
 """Token accuracy and perplexity under teacher forcing."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,8 +36,8 @@ def forced_statistics(members: Sequence[Member], references: References) -> Stat
         for member, ids in zip(members, sources, strict=True):
             batch = make_batch(ids, targets, rows, device)
             features, context, sentences = forced_features(member.module, batch)
-            each.append(output.logits(member.module.decoder.fc, features, context, sentences).log_softmax(1))
-        logp = each[0] if len(each) == 1 else torch.stack(each).logsumexp(0) - math.log(len(each))
+            each.append(output.logits(member.module.decoder.fc, features, context, sentences))
+        logp = output.mean_logp(each)
         given = logp.gather(1, batch.labels[:, None])[:, 0]
         right = (logp.argmax(1) == batch.labels) & (batch.labels != UNK)
         columns = torch.stack([right, -given.clamp(min=-1e4), torch.ones_like(given)], 1)

@@ -1,5 +1,6 @@
 """The output layer over real tokens only, with each sentence's context projected once."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,13 +22,18 @@ def logits(fc: Any, features: Tensor, context: Tensor, owners: Tensor) -> Tensor
     return torch.addmm(constant.index_select(0, owners), features, fc.weight[:, width:].t())
 
 
+def mean_logp(members: list[Tensor]) -> Tensor:
+    """The log of an ensemble's mean probabilities, from each member's logits [N, V]."""
+    each = [member.log_softmax(1) for member in members]
+    return each[0] if len(each) == 1 else torch.stack(each).logsumexp(0) - math.log(len(each))
+
+
 def _product(a: Tensor, b: Tensor, base: Tensor | None = None) -> Tensor:
     """a @ b + base. On AMD CPUs, oneDNN multiplies fp32 twice as fast as the library that torch picks."""
     if not (_HAS_ONEDNN and a.is_cpu and a.dtype == torch.float32):
         return a @ b if base is None else torch.addmm(base, a, b)
-    if (
-        base is None and not a.is_contiguous() and a.numel() > b.numel()
-    ):  # It would copy the large one to transpose it.
+    if base is None and not a.is_contiguous() and a.numel() > b.numel():
+        # oneDNN would copy the large one to transpose it.
         return _product(b.t().contiguous(), a.t()).t()
     product = torch.ops.mkldnn._linear_pointwise(a, b.t(), None, "none", [], "")
     return product if base is None else product.add_(base)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from s2sbench import scripting
 from s2sbench.errors import UsageError
 from s2sbench.plugins.contract import Decoder, Encoded, Sizes
-from s2sbench.plugins.variant import Plugin
+from s2sbench.plugins.plugin import Plugin
 
 _SIZES = Sizes(vocabulary=23, embed=16, hidden=32, layers=2, dropout=0.25)
 _LENGTHS, _STEPS = [5, 2, 3], 4

@@ -8,6 +8,10 @@ from rich.console import Console
 from s2sbench.report.terminal import plain, table
 from s2sbench.report.wording import compact, half_width
 
+_HEADER = (
+    "sent.\n/s", "ratio", "tokens\n/s", "ms\nmed.", "ms\np95", "FLOPs\n/sent.", "GFLOP\n/s", "% as\nfp32",
+)  # fmt: skip
+
 
 def _name(setup: dict[str, Any]) -> str:
     return f"{setup['backend']} {setup['precision']} /{setup['threads']}"
@@ -29,22 +33,14 @@ def _row(row: dict[str, Any], setup: dict[str, Any]) -> list[str]:
 def show_bench(figures: dict[str, Any], console: Console) -> None:
     setups = figures["setups"]
     console.print(plain(f"On {figures['device']}. Sources: {figures['sources']}"), soft_wrap=True)
-    header = [
-        "sent.\n/s",
-        "ratio",
-        "tokens\n/s",
-        "ms\nmed.",
-        "ms\np95",
-        "FLOPs\n/sent.",
-        "GFLOP\n/s",
-        "% as\nfp32",
-    ]
     for (beam, size), rows in itertools.groupby(
         figures["rows"], lambda row: (row["beam"], row["batch_size"])
     ):
         console.print(
             "",
-            table([f"beam {beam}, batch {size}", *header], (_row(row, setups[row["setup"]]) for row in rows)),
+            table(
+                [f"beam {beam}, batch {size}", *_HEADER], (_row(row, setups[row["setup"]]) for row in rows)
+            ),
         )
     starts = [
         [

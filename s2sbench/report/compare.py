@@ -7,8 +7,8 @@ from typing import Any
 from s2sbench.errors import UsageError, unknown
 from s2sbench.report.rows import Grid, shown_metrics
 from s2sbench.report.wording import compact, figure
-from s2sbench.settings import split_list
 from s2sbench.store.results import METRICS, Results
+from s2sbench.values import split_list
 
 _COSTS = {
     "speed": lambda variant: variant["decoding"]["against_reference"]["mean"],
@@ -48,7 +48,9 @@ class Threshold:
 
 def _value(name: str, variant: dict[str, Any]) -> float:
     """In the units that tables show."""
-    return _COSTS[name](variant) if name in _COSTS else variant["metrics"][name]["mean"] * METRICS[name][1]
+    return (
+        _COSTS[name](variant) if name in _COSTS else variant["metrics"][name]["mean"] * METRICS[name].factor
+    )
 
 
 def _cell(name: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -78,10 +80,8 @@ def compare(
     if unlike and "speed" in named:
         raise UsageError(f"these runs' speeds were measured with a different {' and '.join(unlike)}.")
     columns = ([] if costs_only else shown_metrics(new, 2)) + ["flops"] + ([] if unlike else ["speed"])
-    labels = {name: label for name, (label, *_) in METRICS.items()} | {
-        "flops": "FLOPs /sent.",
-        "speed": "speed, × reference",
-    }
+    labels = {name: scale.label for name, scale in METRICS.items()}
+    labels |= {"flops": "FLOPs /sent.", "speed": "speed, × reference"}
     rows = [[[a["name"]], *(_cell(name, a, b) for name in columns)] for a, b in pairs]
     breaches = [text for pair in pairs for threshold in thresholds if (text := threshold.breach(*pair))]
     if thresholds:

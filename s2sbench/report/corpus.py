@@ -41,4 +41,4 @@ def show_corpus(corpus: Corpus, console: Console, suggest: bool) -> None:
     if suggest:
         suggested = corpus.suggested_settings()
         sizes = "embed {embed}, hidden {hidden}, {epochs} epochs, batches of {batch_size}".format(**suggested)
-        console.print(f"Suits {METRICS[suggested['metric']][0]} as the main metric; {sizes}")
+        console.print(f"Suits {METRICS[suggested['metric']].label} as the main metric; {sizes}")

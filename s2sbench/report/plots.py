@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from s2sbench.report.wording import compact, half_width, visible
-from s2sbench.store.results import METRICS, Results
+from s2sbench.store.results import METRICS, Results, Scale
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ["#555555", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"]
@@ -31,7 +31,7 @@ _STYLE = {
 
 
 @contextmanager
-def canvas(out: io.BytesIO, kind: str = "svg", size: tuple[float, float] = (5.2, 3.6)) -> Iterator[Axes]:
+def _canvas(out: io.BytesIO, kind: str = "svg", size: tuple[float, float] = (5.2, 3.6)) -> Iterator[Axes]:
     """Axes whose picture is written to `out` on leaving."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         if kind == "svg":
@@ -48,15 +48,13 @@ def _styled(results: Results) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]
     for i, variant in enumerate(results["variants"]):
         # The space keeps a name that starts with "_" in the legend.
         label = " " + visible(variant["name"])
-        yield (
-            variant,
-            {"color": _COLOURS[i % len(_COLOURS)], "marker": _MARKERS[i % len(_MARKERS)], "label": label},
-        )
+        colour, marker = _COLOURS[i % len(_COLOURS)], _MARKERS[i % len(_MARKERS)]
+        yield variant, {"color": colour, "marker": marker, "label": label}
 
 
 def _label(metric: str) -> tuple[str, int]:
-    name, factor, _ = METRICS.get(metric, (metric, 1, 1))
-    return name + " %" * (factor == 100), factor
+    scale = METRICS.get(metric, Scale(metric))
+    return scale.heading, scale.factor
 
 
 def _curves(metric: str, results: Results, axes: Axes) -> None:
@@ -111,26 +109,18 @@ def draw_plots(results: Results) -> dict[str, tuple[str, bytes]]:
     plots: dict[str, tuple[str, Callable[[Results, Axes], None]]] = {
         metric: (f"Validation {_label(metric)[0]} by epoch", partial(_curves, metric)) for metric in curves
     }
+    flops = partial(_against, lambda v: v["flops"]["per_sentence"], "FLOPs per sentence")
+    speed = partial(_against, lambda v: v["decoding"]["sentences_per_second"]["mean"], "sentences per second")
+    rarity = partial(_breakdown, "by_rarity", "mean frequency rank of the reference's tokens")
     plots |= {
-        "flops": (
-            "Accuracy against FLOPs",
-            partial(_against, lambda v: v["flops"]["per_sentence"], "FLOPs per sentence"),
-        ),
-        "speed": (
-            "Accuracy against decoding speed",
-            partial(
-                _against, lambda v: v["decoding"]["sentences_per_second"]["mean"], "sentences per second"
-            ),
-        ),
+        "flops": ("Accuracy against FLOPs", flops),
+        "speed": ("Accuracy against decoding speed", speed),
         "length": ("Accuracy by source length", partial(_breakdown, "by_length", "source tokens")),
-        "rarity": (
-            "Accuracy by word rarity",
-            partial(_breakdown, "by_rarity", "mean frequency rank of the reference's tokens"),
-        ),
+        "rarity": ("Accuracy by word rarity", rarity),
     }
     drawn = {}
     for name, (caption, draw) in plots.items():
-        with canvas(out := io.BytesIO()) as axes:
+        with _canvas(out := io.BytesIO()) as axes:
             draw(results, axes)
             axes.legend(fontsize="small")
         drawn[name] = caption, out.getvalue()
@@ -142,7 +132,7 @@ def draw_projection(vectors: Any, labels: Sequence[str], kind: str) -> bytes:
     centred = vectors - vectors.mean(0)
     u, singular, _ = np.linalg.svd(centred, full_matrices=False)
     points, shares = (u * singular)[:, :2], singular**2 / max((singular**2).sum(), 1e-30)
-    with canvas(out := io.BytesIO(), kind, (8, 6)) as axes:
+    with _canvas(out := io.BytesIO(), kind, (8, 6)) as axes:
         axes.scatter(points[:, 0], points[:, 1], color=_COLOURS[1])
         for point, label in zip(points, labels, strict=True):
             axes.annotate(visible(label), point, xytext=(0, 6), textcoords="offset points", ha="center")

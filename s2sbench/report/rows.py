@@ -6,6 +6,8 @@ from typing import Any
 from s2sbench.report.wording import compact, figure, half_width
 from s2sbench.store.results import METRICS, Results
 
+_COMPANIONS = {"bleu": "chrf", "chrf": "bleu", "word_error": "token_error", "token_error": "word_error"}
+
 
 @dataclass
 class Grid:
@@ -33,9 +35,7 @@ def entries(results: Results) -> list[dict[str, Any]]:
 def shown_metrics(results: Results, count: int | None = None) -> list[str]:
     """The main metric first, and then those that suit it best."""
     main = results["metric"]
-    second = {"bleu": "chrf", "chrf": "bleu", "word_error": "token_error", "token_error": "word_error"}.get(
-        main
-    )
+    second = _COMPANIONS.get(main)
     others = ["token_accuracy", second, "exact_match", "bleu", "chrf", "perplexity"]
     if main.endswith("error"):
         others = [second, "token_accuracy", "perplexity"]
@@ -47,11 +47,9 @@ def shown_metrics(results: Results, count: int | None = None) -> list[str]:
 def _accuracy(metric: str, entry: dict[str, Any], baseline: dict[str, Any] | None) -> list[str]:
     interval = entry["metrics"][metric]
     cell = [f"{figure(metric, interval['mean'])} ±{figure(metric, half_width(interval))}"]
-    return (
-        [*cell, figure(metric, interval["mean"] - baseline["metrics"][metric]["mean"], "+")]
-        if baseline
-        else cell
-    )
+    if baseline:
+        cell.append(figure(metric, interval["mean"] - baseline["metrics"][metric]["mean"], "+"))
+    return cell
 
 
 def _cost(value: Any, base: Any) -> list[str]:
@@ -75,7 +73,7 @@ def _costs(entry: dict[str, Any] | None) -> list[Any]:
 def main_grid(results: Results, metric_count: int | None = None) -> Grid:
     metrics = shown_metrics(results, metric_count)
     baseline = next((v for v in results["variants"] if v["name"] == results["baseline"]), None)
-    labels = [METRICS[metric][0] + " %" * (METRICS[metric][1] == 100) for metric in metrics]
+    labels = [METRICS[metric].heading for metric in metrics]
     rows = []
     for entry in entries(results):
         against = None if entry is baseline else baseline
@@ -88,15 +86,12 @@ def beam_grid(results: Results) -> Grid | None:
     beams, metric = sorted(set(results["settings"]["beam"])), results["beam_metric"]
     if len(beams) < 2:
         return None
-    rows = [
-        [[entry["name"]]]
-        + [
-            [
-                figure(metric, entry["by_beam"][str(b)]),
-                compact(entry["decoding"]["by_beam"][str(b)]["mean"]) + "/s",
-            ]
-            for b in beams
+
+    def cell(entry: dict[str, Any], beam: str) -> list[str]:
+        return [
+            figure(metric, entry["by_beam"][beam]),
+            compact(entry["decoding"]["by_beam"][beam]["mean"]) + "/s",
         ]
-        for entry in entries(results)
-    ]
-    return Grid([f"{METRICS[metric][0]}, sentences/s", *(f"beam {beam}" for beam in beams)], rows)
+
+    rows = [[[entry["name"]], *(cell(entry, str(beam)) for beam in beams)] for entry in entries(results)]
+    return Grid([f"{METRICS[metric].label}, sentences/s", *(f"beam {beam}" for beam in beams)], rows)

@@ -38,10 +38,8 @@ def markdown(results: Results) -> str:
             *(f"| {' | '.join(row)} |" for row in [header, [":--", *["--:"] * (len(header) - 1)], *rows]),
         ]
     sentences = [wording.verdict(results, comparison) for comparison in results["comparisons"]]
-    return (
-        "\n".join([*lines, "", *(f"- {_escape_markdown(s)}" for s in sentences + wording.cautions(results))])
-        + "\n"
-    )
+    lines += ["", *(f"- {_escape_markdown(s)}" for s in sentences + wording.cautions(results))]
+    return "\n".join(lines) + "\n"
 
 
 def latex(results: Results) -> str:
@@ -69,14 +67,8 @@ def comma_separated(results: Results) -> str:
     rates = ["train_tokens_per_second", "decode_sentences_per_second"]
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(
-        [
-            "variant",
-            "parameters",
-            "flops_per_sentence",
-            *(n + end for n in [*METRICS, *rates] for end in _BOUNDS),
-        ]
-    )
+    columns = [name + end for name in [*METRICS, *rates] for end in _BOUNDS]
+    writer.writerow(["variant", "parameters", "flops_per_sentence", *columns])
     for entry in entries(results):
         # A spreadsheet would run a cell that starts like a formula.
         name = re.sub(r"^(?=\s*[=+\-@])", "'", wording.visible(entry["name"]))

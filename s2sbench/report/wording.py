@@ -15,12 +15,9 @@ def visible(text: str) -> str:
 
 def figure(metric: str, value: float, sign: str = "") -> str:
     """A metric as it is shown: shares in per cent."""
-    value *= METRICS[metric][1]
-    return (
-        f"{value:{sign}.3g}"
-        if metric == "perplexity" and value > 999
-        else f"{value:{sign}.{1 + (metric == 'perplexity')}f}"
-    )
+    value *= METRICS[metric].factor
+    digits = ".1f" if metric != "perplexity" else ".3g" if value > 999 else ".2f"
+    return f"{value:{sign}{digits}}"
 
 
 def compact(value: float) -> str:
@@ -49,7 +46,7 @@ def verdict(results: Results, comparison: dict[str, Any]) -> str:
     subject = variant if against == results["baseline"] else f"{variant} against {against}"
     subject = f"{comparison['added']} on top of {against}" if comparison["added"] else subject
     mean, low, high = (comparison["difference"][key] for key in ("mean", "low", "high"))
-    change = f"{figure(metric, mean, '+')} {METRICS[metric][0]}"
+    change = f"{figure(metric, mean, '+')} {METRICS[metric].label}"
     interval = f"[{figure(metric, low)}, {figure(metric, high)}]"
     if comparison["verdict"] == "unclear":
         return f"{subject}: no clear difference, {change} {interval}"

@@ -14,8 +14,9 @@ from s2sbench.data.tokenizers import make_tokenizer
 from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Variant
-from s2sbench.settings import ModelSettings, build, convert
+from s2sbench.settings import ModelSettings, build
 from s2sbench.store import files
+from s2sbench.values import convert
 
 Weights = dict[str, NDArray[Any]]
 
@@ -70,12 +71,8 @@ def save_model(directory: Path, config: ModelConfig, weights: Weights) -> None:
 
 def read_config(directory: Path) -> ModelConfig:
     if not (directory / "config.json").is_file():
-        inside = (
-            sorted(path.parent for path in directory.glob("*/seed-*/config.json"))[:1]
-            if directory.is_dir()
-            else []
-        )
-        hint = f" Name one of its models, such as {inside[0]}." if inside else ""
+        inside = min(directory.glob("*/seed-*/config.json"), default=None)
+        hint = f" Name one of its models, such as {inside.parent}." if inside else ""
         raise UsageError(f"{directory} is not a model directory: it has no config.json.{hint}")
     return ModelConfig.from_files(lambda name: files.read(directory / name), directory)
 

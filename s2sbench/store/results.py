@@ -1,20 +1,32 @@
 """A run's results: the contents of results.json, and where they lie."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from s2sbench.errors import unknown
 from s2sbench.store import files
 
-#: name: (label, factor for display, +1 if higher is better)
+
+class Scale(NamedTuple):
+    """How a metric is shown and compared."""
+
+    label: str
+    factor: int = 1  # Shares are shown in per cent.
+    sign: int = 1  # −1 if lower is better.
+
+    @property
+    def heading(self) -> str:
+        return self.label + " %" * (self.factor == 100)
+
+
 METRICS = {
-    "exact_match": ("exact match", 100, 1),
-    "token_accuracy": ("token accuracy", 100, 1),
-    "perplexity": ("perplexity", 1, -1),
-    "bleu": ("BLEU", 1, 1),
-    "chrf": ("chrF", 1, 1),
-    "word_error": ("word error", 100, -1),
-    "token_error": ("token error", 100, -1),
+    "exact_match": Scale("exact match", 100),
+    "token_accuracy": Scale("token accuracy", 100),
+    "perplexity": Scale("perplexity", sign=-1),
+    "bleu": Scale("BLEU"),
+    "chrf": Scale("chrF"),
+    "word_error": Scale("word error", 100, -1),
+    "token_error": Scale("token error", 100, -1),
 }
 
 

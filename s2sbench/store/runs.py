@@ -71,11 +71,16 @@ def model_path(variant: str, seed: int) -> str:
     return f"{quote(variant, safe='+(),=')}/seed-{seed}"
 
 
+def run_of(model: Path) -> Path:
+    """The run's folder, if the model lies in one."""
+    return model.resolve().parent.parent
+
+
 def write_settings(folder: Path, settings: dict[str, Any]) -> None:
     """settings.toml, which `run --config` repeats."""
     lines = []
     for name, value in settings.items():
         if value not in (None, ()) and name != "out":
             value = str(value.resolve()) if isinstance(value, Path) else value
-            lines.append(f"{name} = {json.dumps(value, ensure_ascii=False)}\n")
-    files.write(folder / "settings.toml", "".join(lines))
+            lines.append(f"{name} = {json.dumps(value, ensure_ascii=False)}")
+    files.write_lines(folder / "settings.toml", lines)

@@ -7,6 +7,7 @@ from torch.nn.parallel import DistributedDataParallel
 from s2sbench.data.batches import Indices, Sentences
 from s2sbench.model.forcing import make_batch
 from s2sbench.model.seq2seq import Seq2Seq
+from s2sbench.plugins.decoders import Standard
 from s2sbench.settings import TrainSettings
 from s2sbench.training.step import Stepper
 
@@ -16,7 +17,9 @@ class DistributedStepper(Stepper):
         self, model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
     ) -> None:
         super().__init__(model, sources, targets, settings)
-        self.objective = DistributedDataParallel(self.objective)
+        # A plugin may own parameters that some of its options, or some batches, leave out.
+        plugin = type(model.decoder).__module__ != Standard.__module__
+        self.objective = DistributedDataParallel(self.objective, find_unused_parameters=plugin)
         self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()
         self.scale *= self.ranks  # The gradients are averaged, and their sum is wanted.
 

@@ -1,0 +1,65 @@
+"""Decoding torch modules on the CPU: torch runs the recurrence, C++ the output head and the search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from s2sbench import _core, machine
+from s2sbench.decoding.backend import Sources
+from s2sbench.decoding.slots import Slots
+from s2sbench.decoding.stepping import TorchBackend, take_rows
+from s2sbench.store.models import ModelConfig
+
+
+class _Member:
+    """One member's state during a batch."""
+
+    def __init__(self, module: Any, source: Tensor, lengths: Tensor) -> None:
+        self.decoder = module.decoder
+        self.state, self.by_sentence = module.start(source, lengths)
+        self.constants = self.by_sentence
+        self.context = module.context(self.state, self.constants).numpy()
+
+    def step(self, parents: Tensor, tokens: Tensor, owners: Tensor | None) -> Tensor:
+        if owners is not None:
+            self.constants = take_rows(self.by_sentence, owners)
+        features, self.state = self.decoder(tokens, take_rows(self.state, parents), self.constants)
+        return features[:, 0]
+
+
+class CpuBackend(TorchBackend):
+    most_lanes = 4  # More would queue for the GIL.
+
+    def __init__(
+        self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], precision: str, threads: int
+    ) -> None:
+        super().__init__(name, modules, configs, threads)
+        self._outputs = tuple(self._pack(member, precision) for member in range(len(modules)))
+
+    def _pack(self, member: int, precision: str) -> _core.Projection:
+        fc, isa = self.modules[member].decoder.fc, machine.instruction_set()
+        if not hasattr(fc, "weight"):
+            return _core.Projection.identity(isa, len(self.configs[member].target))
+        with self.running(self.threads):
+            width = _Member(self.modules[member], *self.pad(member, [[1]])).context.shape[1]
+        bias = None if fc.bias is None else fc.bias.detach().numpy()
+        return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
+
+    @torch.inference_mode()
+    def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
+        members = [_Member(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
+        slots, workspace = Slots(len(sources[0])), self.borrow(threads)
+        try:
+            workspace.bind(self._outputs, [member.context for member in members], exact)
+            while len(walk):
+                parents, tokens, moved = slots.advance(walk.sentences, walk.parents, walk.tokens)
+                owners = torch.from_numpy(slots.owners) if moved else None
+                inputs = torch.from_numpy(parents), torch.from_numpy(tokens[:, None]), owners
+                features = [member.step(*inputs).numpy() for member in members]
+                if len(slots.live) < len(slots.owners):
+                    features = [rows[slots.live] for rows in features]
+                walk.advance(*workspace.answer(walk, features))
+        finally:
+            self.give_back(workspace, threads)
