@@ -98,6 +98,8 @@ class RunSettings:
 
 GROUPS = {"Data": DataSettings, "Model": ModelSettings, "Training": TrainSettings, "Run": RunSettings}
 FIELDS: dict[str, Field[Any]] = {f.name: f for group in GROUPS.values() for f in fields(group)}
+#: Those whose defaults follow the task or the data.
+SUITED = ("embed", "hidden", "layers", "dropout", "epochs", "batch_size", "bucket", "metric", "min_count")
 #: Those that `evaluate` takes.
 EVALUATION_SETTINGS = (
     "test", "test_source", "test_target", "swap", "separator", "columns", "header", "quoting", "encoding",

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from s2sbench.data.tokenizers import Tokenizer
@@ -52,6 +53,26 @@ def random_member(
             model.decoder.fc.bias -= 1.5 * torch.arange(1, vocabulary + 1).log() * (vocabulary > 100)
             model.decoder.fc.bias[EOS] += 0.5
     return Member(config, weights_of(model), config.variant.transform(), model)
+
+
+def harden(weights, kind):
+    """Makes weights hard to screen. Some kinds assume 2,000 words and 96 cells."""
+    rng, fc = np.random.default_rng(0), weights["decoder.fc.weight"]
+    if kind == "untrained":
+        weights["decoder.fc.bias"][:] = 0
+        fc /= 14
+    if kind == "outlier weights":
+        fc[rng.integers(len(fc), size=30), rng.integers(fc.shape[1], size=30)] *= 300
+    if kind == "extreme signs":  # Every rounded weight is ±127, and every feature near ±1.
+        fc[:] = np.sign(fc) * 0.2
+        weights["decoder.lstm.bias_ih_l0"][:] = (
+            np.repeat([30, 30, 30, 30], 96) * np.r_[[1] * 192, [1, -1] * 48, [1] * 96]
+        )
+    if kind == "twins":
+        fc[1000:] = fc[:1000] * (1 + 1e-3)
+        weights["decoder.fc.bias"][1000:] = weights["decoder.fc.bias"][:1000]
+    if kind == "chaotic":
+        weights["decoder.lstm.weight_hh_l0"] *= 40
 
 
 def translator(*members, backend="auto", precision="fp32", threads=1, device="cpu"):

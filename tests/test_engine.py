@@ -16,7 +16,7 @@ from s2sbench import UsageError, _core
 from s2sbench.decoding.loading import make_translator
 from tests import reference
 from tests.reference import EOS, Equations, assert_same
-from tests.support import DECODERS, random_member, random_sources, translator
+from tests.support import DECODERS, harden, random_member, random_sources, translator
 
 
 @pytest.mark.parametrize(
@@ -41,25 +41,6 @@ def test_tokens_beyond_the_table_of_input_products():
     assert translator(member).score(["w4"] * 2, ["w8999 w5 w7000", "w6 w8000"])[0] == pytest.approx(
         expected, abs=1e-4
     )
-
-
-def harden(weights, kind):
-    rng, fc = np.random.default_rng(0), weights["decoder.fc.weight"]
-    if kind == "untrained":
-        weights["decoder.fc.bias"][:] = 0
-        fc /= 14
-    if kind == "outlier weights":
-        fc[rng.integers(len(fc), size=30), rng.integers(fc.shape[1], size=30)] *= 300
-    if kind == "extreme signs":  # Every rounded weight is ±127, and every feature near ±1.
-        fc[:] = np.sign(fc) * 0.2
-        weights["decoder.lstm.bias_ih_l0"][:] = (
-            np.repeat([30, 30, 30, 30], 96) * np.r_[[1] * 192, [1, -1] * 48, [1] * 96]
-        )
-    if kind == "twins":
-        fc[1000:] = fc[:1000] * (1 + 1e-3)
-        weights["decoder.fc.bias"][1000:] = weights["decoder.fc.bias"][:1000]
-    if kind == "chaotic":
-        weights["decoder.lstm.weight_hh_l0"] *= 40
 
 
 def assert_close_to_fp32(member, model, sources):
@@ -107,6 +88,15 @@ def test_screening_recomputes_few_logits_a_row_at_any_beam(beam):
     assert work["fallback_rows"] == 0
     assert 0 < work["recomputed_logits"] < 40 * work["rows"]
     assert work["int8_flops"] > 5 * work["fp32_flops"]
+
+
+def test_a_large_recurrence_keeps_screening_worthwhile_beside_a_flat_output_layer():
+    member = random_member(vocabulary=400, hidden=256, gain=1)
+    member.weights["decoder.fc.bias"][:] = 0
+    member.weights["decoder.fc.bias"][4] = 1
+    model = make_translator([member], threads=1)
+    assert model.precision == ("fp32" if "neon" in _core.instruction_sets() else "screened")
+    assert_close_to_fp32(member, model, random_sources(10))
 
 
 def test_unbounded_features_fall_back(isa):

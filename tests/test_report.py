@@ -54,6 +54,16 @@ def test_verdicts_in_words(trained):
     assert wording.verdict(results, found).startswith("reverse on top of peeky: no clear difference")
 
 
+def test_a_variant_that_was_timed_in_another_precision_is_pointed_out(trained, tmp_path):
+    results = edited(trained, tmp_path)
+    for variant in results["variants"]:
+        variant["decoding"]["precision"] = "fp32"
+    assert "fp32" not in " ".join(wording.cautions(results))
+    results.variant("reverse")["decoding"]["precision"] = "screened"
+    assert "does not suit them: baseline, peeky, reverse+peeky." in " ".join(wording.cautions(results))
+    assert wording.figure("bleu", -0.01, "+") == "+0.0"
+
+
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()

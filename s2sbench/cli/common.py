@@ -39,6 +39,10 @@ def _parameter(name: str, panel: str) -> inspect.Parameter:
         kind, metavar, text = str, "NAME", f"{text} One of {', '.join(typing.get_args(kind))}."
     elif typing.get_origin(kind) is tuple:
         kind, metavar = str, "A,B"
+    if name in settings.SUITED:
+        text += " Default: suits the data."
+    elif field.default:
+        text += f" Default: {field.default[0] if isinstance(field.default, tuple) else field.default}."
     flag = f"{flag}/--no-{flag[2:]}" if kind is bool and field.default is None else flag
     option = typer.Option(None, flag, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)

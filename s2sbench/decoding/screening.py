@@ -1,7 +1,7 @@
 """When screening gives way to fp32, for a sentence or a whole model. Values decide, never time."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ CLOSE_CALL = 1e-3
 LOWEST_SCORE = -80.0
 
 _BEAM, _LONGEST = 4, 16
-_MOST_REDONE = 0.4
+_MOST_WASTED = 0.55  # Of the time that rounding saves.
 
 
 def _only(sources: Sources, sentences: Sequence[int]) -> Sources:
@@ -69,15 +69,20 @@ def _error(backend: Backend, sources: Sources, targets: Sequence[Ids]) -> float:
     return float(np.abs(np.subtract(rough, exact)).max())
 
 
+def _pays(work: Mapping[str, int], doubtful: float, logits_per_row: int) -> bool:
+    """Whether rounding saves well more than is redone. Against fp32, int16 costs half and int8 a quarter."""
+    int8, int16 = work["int8_flops"], work["int16_flops"]
+    rows_redone = work["fallback_rows"] + work["recomputed_logits"] * _core.RECOMPUTE_COST / logits_per_row
+    wasted = int8 * rows_redone / max(1, work["rows"]) + (int8 + int16) * doubtful
+    return wasted < _MOST_WASTED * (0.75 * int8 + 0.5 * int16)
+
+
 def screens_well(backend: Backend, configs: Sequence[ModelConfig]) -> bool:
     """Judged on fixed sources of frequent tokens: by the work that is redone, and by the error."""
     short = [_frequent(config.source, [2, 3, 4, 5, 6, 7] * 4) for config in configs]
     options = _core.SearchOptions(_BEAM, 1, 0, min(_LONGEST, configs[0].max_len), 0.0)
     found, doubtful, _ = backend.search(short, options.with_margin(CLOSE_CALL, LOWEST_SCORE), 64, False)
-    work = backend.take_work()
-    recomputed = work["recomputed_logits"] * _core.RECOMPUTE_COST / len(configs[0].target) / len(configs)
-    rows_redone = (work["fallback_rows"] + recomputed) / max(1, work["rows"])
-    if rows_redone + len(doubtful) / len(found) > _MOST_REDONE:
+    if not _pays(backend.take_work(), len(doubtful) / len(found), len(configs[0].target) * len(configs)):
         return False
     # A chaotic recurrence multiplies its rounding errors at each step, which shows on long sentences.
     long = [_frequent(config.source, [24] * 6) for config in configs]

@@ -17,7 +17,7 @@ from s2sbench.harness.scoring import flops_on
 from s2sbench.harness.subjects import Subject
 from s2sbench.measure.accuracy import References, scores
 from s2sbench.measure.forced import forced_statistics
-from s2sbench.measure.timing import seconds_of, warm_up
+from s2sbench.measure.timing import seconds_of, steady, warm_up
 from s2sbench.report.terminal import make_console, table
 from s2sbench.report.wording import compact, figure
 
@@ -43,7 +43,8 @@ class Benchmark:
         """The median seconds of a call, warmed up and synchronised."""
         warm_up(work)
         seconds: list[float] = []
-        self.benchmark(lambda: seconds.append(seconds_of(work)))
+        with steady():
+            self.benchmark(lambda: seconds.append(seconds_of(work)))
         return statistics.median(seconds)
 
     def _report(

@@ -4,7 +4,8 @@ import gc
 import math
 import sys
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 Name = TypeVar("Name", bound=Hashable)
@@ -40,6 +41,16 @@ def warm_up(work: Callable[[], object]) -> float:
     return seconds
 
 
+@contextmanager
+def steady() -> Iterator[None]:
+    """A full garbage collection, with torch loaded, takes longer than many calls and lands on one."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 def race(contenders: Mapping[Name, Callable[[], object]], rounds: int) -> dict[Name, list[float]]:
     """Each contender's seconds per call, in each round. The order rotates from round to round."""
     repeats = {
@@ -47,14 +58,10 @@ def race(contenders: Mapping[Name, Callable[[], object]], rounds: int) -> dict[N
     }
     names = list(contenders)
     seconds: dict[Name, list[float]] = {name: [] for name in names}
-    # A full collection, with torch loaded, takes longer than a turn and would land on one contender.
-    gc.freeze()
-    try:
+    with steady():
         for _ in range(rounds):
             for name in names:
                 time.sleep(_SETTLE)
                 seconds[name].append(seconds_of(contenders[name], repeats[name]))
             names = names[1:] + names[:1]
-    finally:
-        gc.unfreeze()
     return seconds

@@ -38,7 +38,10 @@ class Plugin:
             )
         module = registry.run_file(*self.file)
         if not callable(getattr(module, self.name, None)):
-            raise unknown(f"name in {self.file[0]}", self.name, (n for n in vars(module) if n[0] != "_"))
+            own = [
+                n for n, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
+            ]
+            raise unknown(f"name in {self.file[0]}", self.name, own)
         return getattr(module, self.name)
 
     def bound(self) -> Any:

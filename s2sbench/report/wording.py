@@ -17,7 +17,7 @@ def figure(metric: str, value: float, sign: str = "") -> str:
     """A metric as it is shown: shares in per cent."""
     value *= METRICS[metric].factor
     digits = ".1f" if metric != "perplexity" else ".3g" if value > 999 else ".2f"
-    return f"{value:{sign}{digits}}"
+    return f"{value:{sign}z{digits}}"
 
 
 def compact(value: float) -> str:
@@ -77,6 +77,11 @@ def cautions(results: Results) -> list[str]:
     if evaluation["overlap"]:
         found.append(
             f"{evaluation['overlap']:.1%} of the {evaluation['split']} sources also occur in training."
+        )
+    exact = [variant["name"] for variant in variants if variant["decoding"]["precision"] == "fp32"]
+    if 0 < len(exact) < len(variants):
+        found.append(
+            f"Timed in fp32, unlike the others, since screening does not suit them: {', '.join(exact)}."
         )
     for variant in variants:
         notes = variant["decoding"]["note"], variant["seeds"][0]["train"]["note"]
