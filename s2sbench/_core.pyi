@@ -1,5 +1,6 @@
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from enum import Enum
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -15,13 +16,18 @@ RECOMPUTE_COST: int
 
 def instruction_sets() -> list[str]: ...
 
-class Hypothesis(tuple[list[int], float, bool]):
+class Hypothesis(NamedTuple):
     ids: list[int]
     score: float
     truncated: bool
-    def __new__(cls, fields: tuple[list[int], float, bool], /) -> Self: ...
+
+class Rigour(Enum):
+    rounded = 0
+    careful = 1
+    exact = 2
 
 class SearchOptions:
+    min_len: int
     def __init__(
         self, beam: int, n_best: int, min_len: int, max_len: int, length_penalty: float, /
     ) -> None: ...
@@ -72,13 +78,21 @@ class Workspace:
         sources: _Groups,
         options: SearchOptions,
         batch_size: int,
-        exact: bool,
+        rigour: Rigour,
         /,
     ) -> _Found: ...
     def score(
-        self, models: tuple[Model, ...], sources: _Groups, targets: _Groups, batch_size: int, exact: bool, /
+        self,
+        models: tuple[Model, ...],
+        sources: _Groups,
+        targets: _Groups,
+        batch_size: int,
+        rigour: Rigour,
+        /,
     ) -> list[list[float]]: ...
     def encode(self, models: tuple[Model, ...], sources: _Groups, /) -> _Array: ...
-    def bind(self, members: tuple[Projection, ...], contexts: Sequence[_Array], exact: bool, /) -> None: ...
+    def bind(
+        self, members: tuple[Projection, ...], contexts: Sequence[_Array], rigour: Rigour, /
+    ) -> None: ...
     def answer(self, walk: Walk, features: Sequence[_Array], /) -> tuple[_Array, _Array]: ...
     def take_work(self) -> dict[str, int]: ...

@@ -71,6 +71,9 @@ def harden(weights, kind):
     if kind == "twins":
         fc[1000:] = fc[:1000] * (1 + 1e-3)
         weights["decoder.fc.bias"][1000:] = weights["decoder.fc.bias"][:1000]
+    if kind == "alike rare words":  # As after little training. Their rounding errors are alike too.
+        fc[200:1000] = fc[200] + fc[200:1000] / 20
+        fc[1000:] = fc[1000] + fc[1000:] / 20
     if kind == "chaotic":
         weights["decoder.lstm.weight_hh_l0"] *= 40
 

@@ -51,7 +51,8 @@ def assert_close_to_fp32(member, model, sources):
 
 
 @pytest.mark.parametrize(
-    "kind", ["ordinary", "untrained", "outlier weights", "extreme signs", "twins", "chaotic"]
+    "kind",
+    ["ordinary", "untrained", "outlier weights", "extreme signs", "twins", "alike rare words", "chaotic"],
 )
 @pytest.mark.parametrize("decoder", ["standard", "peeky"])
 def test_the_default_precision_gives_fp32s_outputs_on_hard_weights(isa, kind, decoder):
@@ -65,18 +66,41 @@ def test_the_default_precision_gives_fp32s_outputs_on_hard_weights(isa, kind, de
         assert model.precision == ("screened" if kind == "ordinary" else "fp32")
 
 
-def test_scores_low_enough_to_gather_much_error_are_fp32s():
+def test_given_targets_low_enough_to_gather_much_error_are_scored_in_fp32():
     member = random_member(vocabulary=2000, hidden=96, gain=14)
-    models, pairs = (
-        [translator(member, precision=p) for p in ("screened", "fp32")],
-        (["w4"] * 2, ["w5", "w1999 " * 30]),
+    (short, long), (exact_short, exact_long) = (
+        translator(member, precision=p).score(["w4"] * 2, ["w5", "w1999 " * 30]) for p in ("screened", "fp32")
     )
-    (short, long), (exact_short, exact_long) = (model.score(*pairs) for model in models)
     assert (short != exact_short, long == exact_long) == (True, True)
-    for options in ({"max_len": 60}, {"max_len": 70, "n_best": 2}, {"max_len": 70, "beam": 1}):
-        found, expected = (model.search(random_sources(12), min_len=60, **options) for model in models)
-        assert found == expected
-        assert all(best[0].score < -80 for best in found)
+
+
+def never_ending(kind, backend="native"):
+    """A screened model and its fp32 twin."""
+    member = random_member("peeky", vocabulary=2000, embed=16, hidden=96, gain=14)
+    harden(member.weights, kind)
+    member.weights["decoder.fc.bias"][EOS] = -1e3
+    return [translator(member, backend=backend, precision=p) for p in ("screened", "fp32")]
+
+
+@pytest.mark.parametrize("kind", ["ordinary", "alike rare words", "chaotic"])
+@pytest.mark.parametrize("backend", ["native", "eager"])
+@pytest.mark.parametrize(("beam", "min_len", "max_len"), [(1, 0, 300), (4, 0, 120), (4, 120, 120)])
+def test_long_outputs_are_fp32s(kind, backend, beam, min_len, max_len):
+    # Alone, since torch's rounding follows the batch, and chaos would amplify that too.
+    options = {"beam": beam, "min_len": min_len, "max_len": max_len, "batch_size": 1}
+    rough, exact = (model.search(random_sources(8), **options) for model in never_ending(kind, backend))
+    for found, expected in zip(rough, exact, strict=True):
+        assert_same(found, expected, 1e-2)
+        assert found[0].score < -80
+
+
+def test_long_outputs_are_still_screened():
+    flops = []
+    for model in never_ending("ordinary"):
+        model.engine.take_work()
+        model.search(random_sources(8), beam=4, max_len=120)
+        flops.append(model.engine.take_work()["fp32_flops"])
+    assert flops[0] < flops[1]
 
 
 @pytest.mark.parametrize("beam", [5, 50])
@@ -181,23 +205,24 @@ def test_nothing_from_python_crashes_the_extension(a, b, c, number, anything):
     )
     models = translator(random_member()).engine._models
     search = _core.Search(options, 2)
+    rounded, exact = _core.Rigour.rounded, _core.Rigour.exact
     calls = [
         lambda: _core.Model(isa, "screened", "rnn", (a, [[b, b, c, c]]), (a, [[b, b, c, c]]), (a, c)),
         lambda: workspace.answer(search, [a]),
-        lambda: workspace.bind((_core.Projection(isa, "int8", a, None, number),), [b], False),
-        lambda: workspace.bind((_core.Projection.identity(isa, number),), [np.zeros((2, 0))], False),
+        lambda: workspace.bind((_core.Projection(isa, "int8", a, None, number),), [b], rounded),
+        lambda: workspace.bind((_core.Projection.identity(isa, number),), [np.zeros((2, 0))], rounded),
         lambda: workspace.answer(search, [c]),
         lambda: workspace.answer(_core.Forcing(anything), [c]),
         lambda: search.advance(np.zeros(a.shape, int), a),
-        lambda: workspace.search(models, anything, options, number, False),
-        lambda: workspace.search((anything,), [[[4]]], options, 1, False),
-        lambda: workspace.score(models, [[[4]]], anything, number, True),
+        lambda: workspace.search(models, anything, options, number, rounded),
+        lambda: workspace.search((anything,), [[[4]]], options, 1, rounded),
+        lambda: workspace.score(models, [[[4]]], anything, number, exact),
         lambda: workspace.encode(models, anything),
         lambda: _core.Search(options, number).found(),
     ]
     for call in calls:
         with contextlib.suppress(ValueError, TypeError, RuntimeError):
             call()
-    assert workspace.search(models, [[[4]]], options, 1, True) == _core.Workspace(1).search(
-        models, [[[4]]], options, 1, True
+    assert workspace.search(models, [[[4]]], options, 1, exact) == _core.Workspace(1).search(
+        models, [[[4]]], options, 1, exact
     )

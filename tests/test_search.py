@@ -20,7 +20,7 @@ def search_a_table(logp, beam, n_best, max_len, min_len, length_penalty, margin=
     search, prefixes = _core.Search(options.with_margin(margin, -np.inf) if margin else options, 1), [()]
     identity = _core.Projection.identity(_core.instruction_sets()[0], len(logp(())))
     workspace = _core.Workspace(1)
-    workspace.bind((identity,), [np.zeros((1, 0))], True)
+    workspace.bind((identity,), [np.zeros((1, 0))], _core.Rigour.exact)
     while len(search):
         prefixes = [(*prefixes[p], t) for p, t in zip(search.parents, search.tokens.tolist(), strict=True)]
         rows = np.array([logp(prefix[1:]) for prefix in prefixes])
@@ -135,6 +135,10 @@ def test_native_results_are_the_same_bits_in_any_batch_order_or_thread_count(isa
     order = random.Random(0).sample(range(70), 70)
     model = translator(member, precision=precision)
     alone = [model.search([source], beam=3, n_best=2)[0] for source in sources]
+    long = {"beam": 3, "min_len": 32, "max_len": 32}
+    assert translator(member, precision=precision, threads=2).search(sources[:20], **long)[:2] == [
+        model.search([source], **long)[0] for source in sources[:2]
+    ]
     for threads, count, batch_size in [(1, 70, 64), (2, 70, 7), (3, 5, 64), (4, 1, 1)]:
         model = translator(member, precision=precision, threads=threads)
         found = model.search([sources[i] for i in order[:count]], beam=3, n_best=2, batch_size=batch_size)

@@ -109,7 +109,7 @@ void Engine::for_each_batch(const Call& call, int rows_per_sentence,
         sources[m].clear();
         for (const int s : sentences) sources[m].push_back(&call.sources[m][s]);
       }
-      steppers_[lane].encode(team, call.models, sources, call.exact, interrupt);
+      steppers_[lane].encode(team, call.models, sources, call.rigour, interrupt);
       task({team, steppers_[lane], sentences, interrupt});
     }
   };
@@ -117,8 +117,11 @@ void Engine::for_each_batch(const Call& call, int rows_per_sentence,
   if (error) std::rethrow_exception(error);
 }
 
-std::vector<Found> Engine::search(const Call& call, const SearchOptions& options) {
+std::vector<Found> Engine::search(const Call& call, SearchOptions options) {
   options.check();
+  const auto rounds = [](const Model* model) { return model->output.rounds(); };
+  if (call.rigour == Rigour::careful && std::ranges::none_of(call.models, rounds))
+    options.margin = 0;  // All of it is exact, so no call is too close.
   std::vector<Found> found(checked_count(call));
   for_each_batch(call, options.beam, [&](const Batch& batch) {
     Search search(options, int(batch.sentences.size()));

@@ -12,7 +12,7 @@ struct Call {
   std::vector<const Model*> models;          // More than one make an ensemble.
   std::vector<std::vector<Tokens>> sources;  // [model][sentence]
   int batch_size = 64;
-  bool exact = false;
+  Rigour rigour = Rigour::rounded;
   Interrupt interrupt;  // Polled now and then on the calling thread; may throw.
 };
 
@@ -21,7 +21,7 @@ class Engine {
  public:
   explicit Engine(int threads);
 
-  std::vector<Found> search(const Call& call, const SearchOptions& options);
+  std::vector<Found> search(const Call& call, SearchOptions options);
   // [sentence][target]
   std::vector<std::vector<double>> score(const Call& call,
                                          const std::vector<std::vector<Tokens>>& targets);

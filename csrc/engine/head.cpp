@@ -1,21 +1,46 @@
 #include "engine/head.hpp"
 
+#include <cmath>
 #include <stdexcept>
 
 namespace s2s {
 namespace {
 
 constexpr int kRowsPerPass = 48;
+// A row recomputes several words for each that it is asked for. With less room than this for them,
+// the whole batch is cheaper in fp32.
+constexpr int kLeastHeadroom = 5;
+// When careful, what a row may leave rounded shrinks in proportion to the step, and then to
+// nothing.
+constexpr int kUsualSteps = 4, kMostCarefulSteps = 256;
 constexpr Candidate kUnused{kPad, kNever};
 
 }  // namespace
 
-void Head::reset(std::span<const Projection* const> members, bool exact) {
+void Head::reset(std::span<const Projection* const> members, Rigour rigour) {
   members_.resize(members.size());
-  exact_ = exact;
-  for (std::size_t m = 0; m < members.size(); ++m) {
-    members_[m].projection = members[m];
-    members_[m].run.exact = exact;
+  for (std::size_t m = 0; m < members.size(); ++m) members_[m].projection = members[m];
+  set_rigour(rigour);
+  step_ = 0;
+}
+
+void Head::set_rigour(Rigour rigour) {
+  rigour_ = rigour;
+  for (Output& member : members_) member.run.exact = rigour == Rigour::exact;
+}
+
+void Head::begin_step(const Team& team, const Question& question) {
+  const bool careful = rigour_ == Rigour::careful && ++step_ > kUsualSteps;
+  care_ = careful ? float(step_) / kUsualSteps : 1;
+  // An output that repeats itself would repeat its rounding errors. On a grid that changes with
+  // each step, by the golden ratio, they cancel instead.
+  const float stretch = careful ? 1 + std::fmod(float(step_) * 0.618034f, 1.f) / 8 : 1;
+  for (Output& member : members_) member.run.stretch = stretch;
+  const bool too_wide =
+      question.k * kRecomputeCost * kLeastHeadroom > members_[0].projection->vocabulary();
+  if (rigour_ != Rigour::exact && (too_wide || step_ > kMostCarefulSteps)) {
+    set_rigour(Rigour::exact);
+    bind(team);
   }
 }
 
@@ -31,9 +56,9 @@ std::span<const Candidate> Head::answer(const Team& team, std::span<const int> s
   std::fill_n(failed_.reserve(count), count, false);
   tallies_.reserve(kRowsPerPass * members_.size());
   if (question.bars) bars_ = *question.bars;
+  begin_step(team, question);
   queue_rows(request);
-  const bool too_wide = question.k * kRecomputeCost * 2 > members_[0].projection->vocabulary();
-  if (!exact_ && !too_wide) {
+  if (rigour_ != Rigour::exact) {
     answer_queue(request, false);
     std::erase_if(queue_, [&](int row) { return !failed_[row]; });
     team.leader().work.fallback_rows += queue_.size();
@@ -87,7 +112,7 @@ void Head::answer_pass(const Request& request, bool exact) {
 bool Head::answer_slot(const Request& request, Scratch& scratch, int slot) {
   const Question& question = request.question;
   const int index = pass_[slot];
-  const Screen::Row row{index, slot, request.sentences[index], needed(question, index)};
+  const Screen::Row row{index, slot, request.sentences[index], needed(question, index), care_};
   const std::span best(&answers_[std::size_t(index) * question.k], question.k);
   const bool answered =
       Screen(members_, &tallies_[slot * members_.size()], question, row, scratch).answer(best);

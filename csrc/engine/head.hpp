@@ -7,10 +7,14 @@
 
 namespace s2s {
 
+// How much of a model's rounding a call accepts. Errors add up over a long output, and a recurrence
+// may amplify them, so `careful` keeps the recurrence in fp32 and rounds less at each step.
+enum class Rigour { rounded, careful, exact };
+
 class Head {
  public:
   // Starts a batch. The members share a vocabulary size and must outlive it.
-  void reset(std::span<const Projection* const> members, bool exact);
+  void reset(std::span<const Projection* const> members, Rigour rigour);
   // The caller sets each member's contexts before `bind`, and its features before `answer`.
   ProjectionRun& run(int member) { return members_[member].run; }
   void bind(const Team& team);
@@ -25,6 +29,8 @@ class Head {
     const Question& question;
   };
 
+  void set_rigour(Rigour rigour);
+  void begin_step(const Team& team, const Question& question);
   void queue_rows(const Request& request);
   void answer_queue(const Request& request, bool exact);
   void answer_pass(const Request& request, bool exact);
@@ -32,7 +38,9 @@ class Head {
   float needed(const Question& question, int row) const;
 
   std::vector<Output> members_;
-  bool exact_ = false;
+  Rigour rigour_ = Rigour::rounded;
+  int step_ = 0;  // Counts careful ones.
+  float care_ = 1;
   Bars bars_;
   std::vector<int> queue_;  // The rows that are still to be answered.
   std::vector<int> pass_;   // Those that are projected together, by slot.

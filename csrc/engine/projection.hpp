@@ -10,6 +10,7 @@ struct ProjectionRun {
   std::vector<const float*> contexts;  // Per sentence; the caller keeps them alive.
   std::vector<const float*> features;  // Per live row.
   bool exact = false;
+  float stretch = 1;        // Of the grid that features are rounded to.
   Buffer<float> constants;  // Per sentence: bias + the context's share of the logits.
   std::vector<float> constant_bounds;
 

@@ -92,7 +92,7 @@ void Screen::set_floors(int member) {
   auto& [projection, run] = members_[member];
   Tally& own = tallies_[member];
   const float log_sum = normaliser(own.mass);
-  const float negligible = projection->lossy() ? kNegligibleIfLossy : kNegligible;
+  const float negligible = projection->lossy() ? kNegligibleIfLossy : kNegligible / row_.care;
   own.floor = own.weighty =
       run.rounded ? log_sum + std::log(negligible / likely_error(member)) : -kNever;
   if (!question_.given.empty()) return;

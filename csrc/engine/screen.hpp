@@ -22,6 +22,7 @@ class Screen {
   struct Row {
     int index, slot, sentence;  // Among the live rows, and among those projected last.
     float needed;               // Candidates below this log-probability may be left out.
+    float care;                 // Divides the error that a word may leave in the normaliser.
   };
   struct Tally {  // Of one member's row.
     Mass mass;

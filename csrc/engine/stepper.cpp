@@ -16,16 +16,16 @@ Model::Model(Stack encoder_, Stack decoder_, Projection output_)
 }
 
 void Stepper::encode(const Team& team, Models models,
-                     std::span<const std::vector<const Tokens*>> sources, bool exact,
+                     std::span<const std::vector<const Tokens*>> sources, Rigour rigour,
                      const Interrupt& interrupt) {
   if (members_.size() < models.size()) members_.resize(models.size());
   outputs_.clear();
   for (std::size_t m = 0; m < models.size(); ++m) {
-    members_[m].encoder.exact = members_[m].decoder.exact = exact;
+    members_[m].encoder.exact = members_[m].decoder.exact = rigour != Rigour::rounded;
     encode_member(team, *models[m], members_[m], sources[m], interrupt);
     outputs_.push_back(&models[m]->output);
   }
-  head_.reset(outputs_, exact);
+  head_.reset(outputs_, rigour);
 }
 
 void Stepper::encode_member(const Team& team, const Model& model, Member& member,

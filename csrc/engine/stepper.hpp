@@ -22,7 +22,7 @@ class Stepper {
   // Starts a batch. sources[m][s] is what model m reads of sentence s. Neighbours that begin alike
   // share those steps, so a sorted batch is cheaper.
   void encode(const Team& team, Models models, std::span<const std::vector<const Tokens*>> sources,
-              bool exact, const Interrupt& interrupt);
+              Rigour rigour, const Interrupt& interrupt);
   // The top encoder layer's final h.
   const float* context(int model, int sentence) const { return members_[model].contexts[sentence]; }
   void decode(const Team& team, Models models, Walk& walk, const Interrupt& interrupt);

@@ -59,7 +59,8 @@ struct Kernels {
   bool fast_shorts;   // i16 products outrun f32 ones.
 
   // Below, `n` is a multiple of kLanes, except in `dot`.
-  Rounding (*quantise)(const float* row, int n, Format format, std::int32_t* out);
+  // The step between integers is `stretch` ≥ 1 times the finest that fits.
+  Rounding (*quantise)(const float* row, int n, Format format, float stretch, std::int32_t* out);
   void (*multiply)(const Product& product);
   void (*cell)(Cell cell, const CellStep& step);
   // Also writes kLanes maxima: number i is that of the logits at i modulo kLanes.

@@ -41,8 +41,9 @@ S2S_INLINE Rounding choose_scale(const float* row, int n) {
 }
 
 template <class Integer>
-Rounding round_row(const float* row, int n, std::int32_t* out) {
+Rounding round_row(const float* row, int n, float stretch, std::int32_t* out) {
   Rounding result = choose_scale<Integer>(row, n);
+  result.scale *= stretch;
   const Floats scale(result.scale), inverse(1 / result.scale);
   Floats errors(0.f);
   Ints sum(0);
@@ -59,9 +60,9 @@ Rounding round_row(const float* row, int n, std::int32_t* out) {
   return result;
 }
 
-Rounding quantise(const float* row, int n, Format format, std::int32_t* out) {
-  if (format == Format::i16) return round_row<std::int16_t>(row, n, out);
-  if (format == Format::i8) return round_row<std::int8_t>(row, n, out);
+Rounding quantise(const float* row, int n, Format format, float stretch, std::int32_t* out) {
+  if (format == Format::i16) return round_row<std::int16_t>(row, n, stretch, out);
+  if (format == Format::i8) return round_row<std::int8_t>(row, n, stretch, out);
   __builtin_memcpy(out, row, sizeof(float) * n);
   return {1, 0, 0, 0};
 }

@@ -108,15 +108,15 @@ inline py::object to_python(const Hypothesis& hypothesis) {
   return result;
 }
 
-// Each sentence's n-best, the sentences to search again, and those to score again.
+// Each sentence's n-best, the sentences that met a close call, and those whose scores fell low.
 inline py::tuple to_python(const std::vector<Found>& found) {
-  py::list doubtful, low;
+  py::list close, low;
   for (std::size_t i = 0; i < found.size(); ++i)
-    if (found[i].redo != Redo::nothing) (found[i].redo == Redo::search ? doubtful : low).append(i);
+    if (found[i].doubt != Doubt::none) (found[i].doubt == Doubt::low_score ? low : close).append(i);
   const auto n_best = [](const Found& one) {
     return list_of(one.best, [](const Hypothesis& h) { return to_python(h); });
   };
-  return py::make_tuple(list_of(found, n_best), doubtful, low);
+  return py::make_tuple(list_of(found, n_best), close, low);
 }
 
 }  // namespace s2s::python

@@ -34,6 +34,7 @@ void bind_walks(py::module_& module) {
         options.check();
         return options;
       }))
+      .def_readonly("min_len", &SearchOptions::min_len)
       .def("with_margin", [](SearchOptions options, double margin, double lowest_score) {
         require(margin > 0 && lowest_score < 0, "expected a margin and a negative score");
         options.margin = margin, options.lowest_score = lowest_score;

@@ -21,20 +21,20 @@ class Workspace {
   explicit Workspace(int threads) : engine_(threads) {}
 
   py::tuple search(const py::tuple& models, py::handle sources, SearchOptions options,
-                   py::handle batch_size, bool exact) {
-    const Call call = make_call(models, sources, clamped(batch_size), exact);
+                   py::handle batch_size, Rigour rigour) {
+    const Call call = make_call(models, sources, clamped(batch_size), rigour);
     return to_python(unlocked([&] { return engine_.search(call, options); }));
   }
 
   auto score(const py::tuple& models, py::handle sources, py::handle targets, py::handle batch_size,
-             bool exact) {
-    const Call call = make_call(models, sources, clamped(batch_size), exact);
+             Rigour rigour) {
+    const Call call = make_call(models, sources, clamped(batch_size), rigour);
     const auto groups = groups_from(targets);
     return unlocked([&] { return engine_.score(call, groups); });
   }
 
   Floats encode(const py::tuple& models, py::handle sources) {
-    const Call call = make_call(models, sources, INT_MAX, true);
+    const Call call = make_call(models, sources, INT_MAX, Rigour::exact);
     const std::vector<float> vectors = unlocked([&] { return engine_.encode(call); });
     return Floats(
         {py::ssize_t(call.sources[0].size()), py::ssize_t(call.models[0]->encoder.hidden())},
@@ -42,7 +42,7 @@ class Workspace {
   }
 
   // Starts a batch for `answer`. contexts[m] is [sentences, member m's context width].
-  void bind(const py::tuple& members, const std::vector<Floats>& contexts, bool exact) {
+  void bind(const py::tuple& members, const std::vector<Floats>& contexts, Rigour rigour) {
     require(!busy_, kBusy);
     projections_.clear();
     std::vector<const Projection*> projections;
@@ -50,7 +50,7 @@ class Workspace {
       projections.push_back(&member.cast<const PyProjection&>().value);
     require(!projections.empty() && contexts.size() == projections.size(),
             "each output layer needs its contexts");
-    head_.reset(projections, exact);
+    head_.reset(projections, rigour);
     sentences_ = view(contexts[0]).rows;
     for (int m = 0; m < int(projections.size()); ++m) {
       require(projections[m]->vocabulary() == projections[0]->vocabulary(),
@@ -106,8 +106,9 @@ class Workspace {
  private:
   static constexpr const char* kBusy = "this workspace is in use";
 
-  static Call make_call(const py::tuple& models, py::handle sources, int batch_size, bool exact) {
-    Call call{{}, groups_from(sources), batch_size, exact, [] {
+  static Call make_call(const py::tuple& models, py::handle sources, int batch_size,
+                        Rigour rigour) {
+    Call call{{}, groups_from(sources), batch_size, rigour, [] {
                 const py::gil_scoped_acquire gil;
                 if (PyErr_CheckSignals() != 0) throw py::error_already_set();
               }};
@@ -136,6 +137,10 @@ class Workspace {
 }  // namespace
 
 void bind_workspace(py::module_& module) {
+  py::enum_<Rigour>(module, "Rigour")
+      .value("rounded", Rigour::rounded)
+      .value("careful", Rigour::careful)
+      .value("exact", Rigour::exact);
   py::class_<Workspace>(module, "Workspace")
       .def(py::init<int>())
       .def("search", &Workspace::search)

@@ -14,10 +14,9 @@ Forcing::Forcing(std::vector<std::vector<Tokens>> targets) : targets_(std::move(
 
 void Forcing::add(int token, int parent, int sentence, int target) {
   const Tokens& tokens = targets_[sentence][target];
-  if (step_ == tokens.size()) return;
   rows_.add(token, parent, sentence);
   which_.push_back(target);
-  given_.push_back(tokens[step_]);
+  given_.push_back(step_ < tokens.size() ? tokens[step_] : kEos);
 }
 
 void Forcing::advance(std::span<const Candidate> answers) {
@@ -27,7 +26,7 @@ void Forcing::advance(std::span<const Candidate> answers) {
   for (int row = 0; row < rows.size(); ++row) {
     const int sentence = rows.sentences[row];
     scores_[sentence][which[row]] += answers[row].logp;
-    add(given[row], row, sentence, which[row]);
+    if (step_ <= targets_[sentence][which[row]].size()) add(given[row], row, sentence, which[row]);
   }
 }
 

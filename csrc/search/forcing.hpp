@@ -7,7 +7,7 @@ namespace s2s {
 
 class Forcing final : public Walk {
  public:
-  // targets[s] holds the targets of sentence s, without BOS. An EOS counts only if it is there.
+  // targets[s] holds the targets of sentence s, without BOS or EOS.
   explicit Forcing(std::vector<std::vector<Tokens>> targets);
 
   Question question() const override { return {.given = given_}; }

@@ -26,7 +26,7 @@ Search::Search(const SearchOptions& options, int sentences)
       bars_(options.beam, options.n_best == 1 && options.length_penalty == 0) {
   options.check();
   if (sentences < 0) throw std::invalid_argument("the number of sentences is negative");
-  sentences_.assign(sentences, {{}, kNever, options.margin});
+  sentences_.resize(sentences);
   live_.assign(sentences, {-1, 0, true});
   for (int sentence = 0; sentence < sentences; ++sentence) rows_.add(kBos, sentence, sentence);
 }
@@ -47,7 +47,8 @@ void Search::advance(std::span<const Candidate> answers) {
     while (end < rows_.size() && rows_.sentences[end] == sentence) ++end;
     rank(sentences_[sentence], first, end, answers);
     finish(sentences_[sentence]);
-    if (!stop()) keep(sentence);
+    sentences_[sentence].low = !ranked_.empty() && ranked_[0].score < options_.lowest_score;
+    if (!stop() && !sentences_[sentence].low) keep(sentence);
   }
   std::swap(rows_, next_rows_);
   std::swap(live_, next_live_);
@@ -71,7 +72,7 @@ void Search::rank(Sentence& sentence, int first_row, int end_row,
   };
   ranked_.clear();
   heads_.clear();
-  finishing_ = going_on_ = Edge(options_.beam, sentence.margin);
+  finishing_ = going_on_ = Edge(options_.beam, options_.margin);
   for (int row = first_row; row < end_row; ++row) offer(row, 0);
   while (!heads_.empty() && going_on_.admits(heads_.front().score)) {
     std::pop_heap(heads_.begin(), heads_.end(), worse);
@@ -107,10 +108,10 @@ void Search::finish(Sentence& sentence) {
 // Keeps the unfinished extensions that can still enter the n-best. With none, the sentence ends.
 void Search::keep(int index) {
   Sentence& sentence = sentences_[index];
-  if (ranked_.empty()) return;
-  sentence.margin = options_.margin * std::max(1.0, ranked_[0].score / options_.lowest_score);
-  int room = needs_another_search() ? 0 : 2 * options_.beam;
-  bars_.add_sentence((to_beat(sentence) - sentence.margin) * longest_penalty_, sentence.margin);
+  // With no sure hypothesis to go on, the result is in doubt whatever follows.
+  const auto vouched = [&](const Extension& e) { return e.token != kEos && sure(e, going_on_); };
+  int room = std::ranges::any_of(ranked_, vouched) ? 2 * options_.beam : 0;
+  bars_.add_sentence((to_beat(sentence) - options_.margin) * longest_penalty_, options_.margin);
   for (const Extension& extension : ranked_) {
     if (extension.token == kEos) continue;
     if (room-- == 0 || best_merit(extension.score) <= to_beat(sentence))
@@ -124,14 +125,6 @@ void Search::keep(int index) {
 bool Search::stop() const {
   const auto ends = [](const Extension& e) { return e.may_finish && e.token == kEos; };
   return length_ == options_.max_len || (options_.beam == 1 && std::ranges::any_of(ranked_, ends));
-}
-
-// Going on is futile with no sure hypothesis; or with scores so low that they will be computed
-// again, if that costs about as much as a search.
-bool Search::needs_another_search() const {
-  const auto vouched = [&](const Extension& e) { return e.token != kEos && sure(e, going_on_); };
-  return std::ranges::none_of(ranked_, vouched) ||
-         (ranked_[0].score < options_.lowest_score && 2 * options_.n_best > options_.beam);
 }
 
 bool Search::sure(const Extension& extension, const Edge& edge) const {
@@ -154,7 +147,7 @@ double Search::to_beat(const Sentence& sentence) const {
 Found Search::found(int index) const {
   const Sentence& sentence = sentences_[index];
   Found result;
-  bool close = sentence.rival > to_beat(sentence) - sentence.margin, low = false;
+  bool close = sentence.rival > to_beat(sentence) - options_.margin, low = sentence.low;
   double above = -kNever;
   for (const Finished& entry : sentence.finished) {
     int length = 0;
@@ -163,11 +156,12 @@ Found Search::found(int index) const {
     for (int node = entry.node; node >= 0; node = nodes_[node].previous)
       ids[--length] = nodes_[node].token;
     result.best.push_back({std::move(ids), entry.score, entry.truncated});
-    close |= above - entry.merit < sentence.margin;
+    close |= above - entry.merit < options_.margin;
     low |= entry.score < options_.lowest_score;
     above = entry.merit;
   }
-  if (options_.margin > 0) result.redo = close ? Redo::search : low ? Redo::scores : Redo::nothing;
+  if (options_.margin > 0)
+    result.doubt = low ? Doubt::low_score : close ? Doubt::close_call : Doubt::none;
   return result;
 }
 

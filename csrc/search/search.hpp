@@ -11,8 +11,8 @@ inline constexpr int kMaxBeam = 1024, kMaxLength = 16384;
 struct SearchOptions {
   int beam = 1, n_best = 1, min_len = 0, max_len = 1;
   double length_penalty = 0;
-  // For rounded scores. A result needs another search if errors within the margin could have
-  // changed it, and new scores if one is below the lowest. From there down, the margin grows too.
+  // For rounded scores. A result is in doubt if errors within the margin could have changed it, and
+  // a sentence is given up once its scores fall below the lowest.
   double margin = 0, lowest_score = kNever;
 
   void check() const;  // Throws std::invalid_argument.
@@ -24,12 +24,12 @@ struct Hypothesis {
   bool truncated;
 };
 
-// What a result needs, if the scores were rounded.
-enum class Redo { nothing, scores, search };
+// Why a result cannot be vouched for.
+enum class Doubt { none, close_call, low_score };
 
 struct Found {
   std::vector<Hypothesis> best;
-  Redo redo = Redo::nothing;
+  Doubt doubt = Doubt::none;
 };
 
 class Search final : public Walk {
@@ -63,7 +63,7 @@ class Search final : public Walk {
   struct Sentence {
     std::vector<Finished> finished;  // The n-best so far, among those that are sure.
     double rival = kNever;           // The best merit open to a hypothesis that was let go.
-    double margin = 0;
+    bool low = false;
   };
 
   void rank(Sentence& sentence, int first_row, int end_row, std::span<const Candidate> answers);
@@ -71,7 +71,6 @@ class Search final : public Walk {
   void keep(int sentence);
   bool stop() const;
 
-  bool needs_another_search() const;
   bool sure(const Extension& extension, const Edge& edge) const;
   void let_go(Sentence& sentence, double score) const;
   int extend(const Extension& extension);

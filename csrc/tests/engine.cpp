@@ -35,7 +35,7 @@ class RandomModel {
     return {std::vector<const Model*>(members, model_.get()),
             std::vector(members, sources),
             8,
-            false,
+            Rigour::rounded,
             {}};
   }
 
@@ -67,16 +67,20 @@ TEST(threads_change_no_bit_at_any_precision) {
     const RandomModel model(kernels, precision, 9, 130, 1100);
     Engine one(1), three(3);
     for (const auto& [sentences, members] : {std::pair{2, 2}, {50, 1}}) {
-      const Call call = model.call(sentences, members);
-      const SearchOptions options{3, 1, 1, 2};
+      Call call = model.call(sentences, members);
+      if (members > 1) call.rigour = Rigour::careful;
+      const SearchOptions options{3, 1, 1, members > 1 ? 6 : 2, 0, 0.05};
       const std::vector<Found> a = one.search(call, options), b = three.search(call, options);
       for (int s = 0; s < sentences; ++s)
-        CHECK(a[s].best[0].ids == b[s].best[0].ids && a[s].best[0].score == b[s].best[0].score);
+        CHECK(a[s].doubt == b[s].doubt &&
+              std::ranges::equal(a[s].best, b[s].best, [](const auto& x, const auto& y) {
+                return x.ids == y.ids && x.score == y.score;
+              }));
     }
     Call call = model.call(3);
-    const std::vector<std::vector<Tokens>> targets = {{{5, 6, kEos}, {}}, {}, {{1099}}};
+    const std::vector<std::vector<Tokens>> targets = {{{5, 6}, {}}, {}, {{1099}}};
     const auto rough = three.score(call, targets);
-    call.exact = true;
+    call.rigour = Rigour::exact;
     CHECK(std::abs(rough[0][0] - one.score(call, targets)[0][0]) <
           (precision == Precision::int8 ? 0.5 : 0.01));
   }

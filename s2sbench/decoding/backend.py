@@ -9,21 +9,20 @@ from typing import Any
 from numpy.typing import NDArray
 
 from s2sbench import _core
-from s2sbench.data.vocabulary import EOS
 
 Ids = Sequence[int]
 Sources = Sequence[Sequence[Ids]]  # [member][sentence]
-# The n-best, the sentences to search again in fp32, and those whose scores to compute again.
+# The n-best, the sentences that met a close call, and those whose scores fell low.
 Found = tuple[list[list[_core.Hypothesis]], list[int], list[int]]
 
 
-def emitted(hypothesis: _core.Hypothesis) -> list[int]:
-    """Its ids, and the EOS that ended it."""
-    return hypothesis.ids if hypothesis.truncated else [*hypothesis.ids, EOS]
+def tokens_emitted(hypothesis: _core.Hypothesis) -> int:
+    """With the EOS that ended it."""
+    return len(hypothesis.ids) + (not hypothesis.truncated)
 
 
 class Backend(ABC):
-    """Decodes with one model or an ensemble. `exact` asks for fp32, whatever the precision."""
+    """Decodes with one model or an ensemble."""
 
     name: str
     device = "cpu"
@@ -52,14 +51,14 @@ class Backend(ABC):
 
     @abstractmethod
     def search(
-        self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool
+        self, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: _core.Rigour
     ) -> Found: ...
 
     @abstractmethod
     def score(
-        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, rigour: _core.Rigour
     ) -> list[list[float]]:
-        """The log-probability of each of each sentence's targets. An EOS counts only if it is there."""
+        """The log-probability of each of each sentence's targets."""
 
     @abstractmethod
     def encode(self, sources: Sources) -> NDArray[Any]:

@@ -157,7 +157,7 @@ class DeviceBackend(TorchBackend):
                     "the GPU is out of memory. Lower --batch-size or --beam, or use --device cpu."
                 ) from error
 
-    def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
+    def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
         count = bucket(len(sources[0]))
         width = bucket(max(8, *(len(ids) for each in sources for ids in each)))
         rows = len(walk) if len(walk.given) else count * walk.k

@@ -48,11 +48,11 @@ class CpuBackend(TorchBackend):
         return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
 
     @torch.inference_mode()
-    def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
+    def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
         members = [_Member(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
         slots, workspace = Slots(len(sources[0])), self.borrow(threads)
         try:
-            workspace.bind(self._outputs, [member.context for member in members], exact)
+            workspace.bind(self._outputs, [member.context for member in members], rigour)
             while len(walk):
                 parents, tokens, moved = slots.advance(walk.sentences, walk.parents, walk.tokens)
                 owners = torch.from_numpy(slots.owners) if moved else None

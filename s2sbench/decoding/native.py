@@ -58,13 +58,15 @@ class NativeBackend(Backend):
         finally:
             self.give_back(workspace, self.threads)
 
-    def search(self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool) -> Found:
-        return self._call(_core.Workspace.search, sources, options, batch_size, exact)
+    def search(
+        self, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: _core.Rigour
+    ) -> Found:
+        return self._call(_core.Workspace.search, sources, options, batch_size, rigour)
 
     def score(
-        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, rigour: _core.Rigour
     ) -> list[list[float]]:
-        return self._call(_core.Workspace.score, sources, targets, batch_size, exact)
+        return self._call(_core.Workspace.score, sources, targets, batch_size, rigour)
 
     def encode(self, sources: Sources) -> NDArray[Any]:
         return self._call(_core.Workspace.encode, sources)

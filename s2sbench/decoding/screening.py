@@ -1,19 +1,23 @@
 """When screening gives way to fp32, for a sentence or a whole model. Values decide, never time."""
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from s2sbench import _core
+from s2sbench._core import Rigour
 from s2sbench.data.vocabulary import SPECIAL_IDS, UNK, Vocabulary
-from s2sbench.decoding.backend import Backend, Ids, Sources, emitted
+from s2sbench.decoding.backend import Backend, Ids, Sources
 from s2sbench.store.models import ModelConfig
 
 #: A sentence whose result turned on scores this close is decoded again in fp32.
 CLOSE_CALL = 1e-3
-#: Rounding errors add up along with the score, by up to 1e-4 of it. A lower score is computed again.
+#: Rounding errors add up along with the score, by up to 1e-4 of it. From here down, more care is taken.
 LOWEST_SCORE = -80.0
+#: With this many tokens demanded, scores are likely to fall that low, so the care starts at once.
+_LONG = 32
 
 _BEAM, _LONGEST = 4, 16
 _MOST_WASTED = 0.55  # Of the time that rounding saves.
@@ -24,20 +28,19 @@ def _only(sources: Sources, sentences: Sequence[int]) -> Sources:
 
 
 def search(
-    backend: Backend, sources: Sources, options: _core.SearchOptions, batch_size: int
+    backend: Backend, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: Rigour
 ) -> list[list[_core.Hypothesis]]:
-    """Searches with rounded scores, then does in fp32 what the search could not vouch for."""
-    guarded = options.with_margin(CLOSE_CALL, LOWEST_SCORE)
-    found, doubtful, low = backend.search(sources, guarded, batch_size, False)
-    if doubtful:
-        again, _, _ = backend.search(_only(sources, doubtful), options, batch_size, True)
-        for i, hypotheses in zip(doubtful, again, strict=True):
-            found[i] = hypotheses
-    if low:
-        targets = [[emitted(hypothesis) for hypothesis in found[i]] for i in low]
-        for i, scores in zip(low, backend.score(_only(sources, low), targets, batch_size, True), strict=True):
-            pairs = zip(found[i], scores, strict=True)
-            found[i] = [_core.Hypothesis((old.ids, score, old.truncated)) for old, score in pairs]
+    """Searches, then searches with more rigour for the sentences that could not be vouched for."""
+    if rigour == Rigour.rounded and options.min_len >= _LONG:
+        rigour = Rigour.careful
+    lowest = LOWEST_SCORE if rigour == Rigour.rounded else -math.inf
+    guarded = options if rigour == Rigour.exact else options.with_margin(CLOSE_CALL, lowest)
+    found, close, low = backend.search(sources, guarded, batch_size, rigour)
+    for sentences, stricter in ((close, Rigour.exact), (low, Rigour.careful)):
+        if sentences:
+            again = search(backend, _only(sources, sentences), options, batch_size, stricter)
+            for i, hypotheses in zip(sentences, again, strict=True):
+                found[i] = hypotheses
     return found
 
 
@@ -45,12 +48,12 @@ def score(
     backend: Backend, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int
 ) -> list[list[float]]:
     """Scores with rounding, then computes the low scores again in fp32."""
-    scores = backend.score(sources, targets, batch_size, False)
+    scores = backend.score(sources, targets, batch_size, Rigour.rounded)
     low = [i for i, own in enumerate(scores) if min(own) < LOWEST_SCORE]
     if low:
         places = [[j for j, value in enumerate(scores[i]) if value < LOWEST_SCORE] for i in low]
         chosen = [[targets[i][j] for j in own] for i, own in zip(low, places, strict=True)]
-        exact = backend.score(_only(sources, low), chosen, batch_size, True)
+        exact = backend.score(_only(sources, low), chosen, batch_size, Rigour.exact)
         for i, own, values in zip(low, places, exact, strict=True):
             for j, value in zip(own, values, strict=True):
                 scores[i][j] = value
@@ -65,7 +68,9 @@ def _frequent(vocabulary: Vocabulary, lengths: Sequence[int]) -> list[list[int]]
 
 
 def _error(backend: Backend, sources: Sources, targets: Sequence[Ids]) -> float:
-    rough, exact = (backend.score(sources, [[t] for t in targets], 64, exact) for exact in (False, True))
+    rough, exact = (
+        backend.score(sources, [[t] for t in targets], 64, r) for r in (Rigour.rounded, Rigour.exact)
+    )
     return float(np.abs(np.subtract(rough, exact)).max())
 
 
@@ -81,11 +86,13 @@ def screens_well(backend: Backend, configs: Sequence[ModelConfig]) -> bool:
     """Judged on fixed sources of frequent tokens: by the work that is redone, and by the error."""
     short = [_frequent(config.source, [2, 3, 4, 5, 6, 7] * 4) for config in configs]
     options = _core.SearchOptions(_BEAM, 1, 0, min(_LONGEST, configs[0].max_len), 0.0)
-    found, doubtful, _ = backend.search(short, options.with_margin(CLOSE_CALL, LOWEST_SCORE), 64, False)
+    found, doubtful, _ = backend.search(
+        short, options.with_margin(CLOSE_CALL, LOWEST_SCORE), 64, Rigour.rounded
+    )
     if not _pays(backend.take_work(), len(doubtful) / len(found), len(configs[0].target) * len(configs)):
         return False
     # A chaotic recurrence multiplies its rounding errors at each step, which shows on long sentences.
     long = [_frequent(config.source, [24] * 6) for config in configs]
     chaotic = _error(backend, long, _frequent(configs[0].target, [24] * 6)) > 0.1
-    outputs = [emitted(best[0]) if best else [] for best in found]
+    outputs = [best[0].ids if best else [] for best in found]
     return not chaotic and _error(backend, short, outputs) < 5e-3

@@ -40,7 +40,7 @@ class TorchBackend(Backend):
         self.name, self.modules, self.configs = name, modules, configs
 
     @abstractmethod
-    def drive(self, walk: _core.Walk, sources: Sources, exact: bool, threads: int) -> None:
+    def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
         """Takes one batch to the end of its walk."""
 
     @contextmanager
@@ -73,7 +73,7 @@ class TorchBackend(Backend):
         return [order[first : first + size] for first in range(0, len(order), size)]
 
     def _walk(
-        self, sources: Sources, batch_size: int, exact: bool, start: Callable[[list[int]], Walk]
+        self, sources: Sources, batch_size: int, rigour: _core.Rigour, start: Callable[[list[int]], Walk]
     ) -> Iterator[tuple[list[int], Walk]]:
         """Each batch's sentences and finished walk. Batches go side by side where there are several:
         within one, torch's idle threads would spin on the cores that the output head needs."""
@@ -82,32 +82,36 @@ class TorchBackend(Backend):
         threads = self.threads // lanes
 
         def finish(rows: list[int]) -> tuple[list[int], Walk]:
-            self.drive(walk := start(rows), [[member[i] for i in rows] for member in sources], exact, threads)
+            self.drive(
+                walk := start(rows), [[member[i] for i in rows] for member in sources], rigour, threads
+            )
             return rows, walk
 
         with self.running(threads), ThreadPoolExecutor(lanes) as pool:
             yield from (pool.map if lanes > 1 else map)(finish, batches)
 
-    def search(self, sources: Sources, options: _core.SearchOptions, batch_size: int, exact: bool) -> Found:
+    def search(
+        self, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: _core.Rigour
+    ) -> Found:
         found: dict[int, list[_core.Hypothesis]] = {}
         doubtful, low = [], []
         for rows, search in self._walk(
-            sources, batch_size, exact, lambda rows: _core.Search(options, len(rows))
+            sources, batch_size, rigour, lambda rows: _core.Search(options, len(rows))
         ):
-            hypotheses, to_search, to_score = search.found()
+            hypotheses, close_calls, low_scores = search.found()
             found.update(zip(rows, hypotheses, strict=True))
-            doubtful += [rows[i] for i in to_search]
-            low += [rows[i] for i in to_score]
+            doubtful += [rows[i] for i in close_calls]
+            low += [rows[i] for i in low_scores]
         return [found[i] for i in range(len(found))], doubtful, low
 
     def score(
-        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, exact: bool
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, rigour: _core.Rigour
     ) -> list[list[float]]:
         if any(len(target) > _core.MAX_LENGTH for group in targets for target in group):
             raise UsageError(f"a target is longer than {_core.MAX_LENGTH} tokens.")
         scores: dict[int, list[float]] = {}
         for rows, forcing in self._walk(
-            sources, batch_size, exact, lambda rows: _core.Forcing([targets[i] for i in rows])
+            sources, batch_size, rigour, lambda rows: _core.Forcing([targets[i] for i in rows])
         ):
             scores.update(zip(rows, forcing.scores(), strict=True))
         return [scores[i] for i in range(len(scores))]

@@ -6,7 +6,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from s2sbench import _core
-from s2sbench.data.vocabulary import EOS
 from s2sbench.decoding import screening
 from s2sbench.decoding.backend import Backend, Ids, Sources
 from s2sbench.errors import UsageError
@@ -36,6 +35,10 @@ class Translator:
     @property
     def backend(self) -> str:
         return self.engine.name
+
+    @property
+    def _rigour(self) -> _core.Rigour:
+        return _core.Rigour.exact if self.precision == "fp32" else _core.Rigour.rounded
 
     def source_ids(self, texts: Sequence[str]) -> list[Any]:
         """What the encoder reads of each text; for an ensemble, a tuple of what each member reads."""
@@ -67,8 +70,8 @@ class Translator:
         sources, length = self._by_member(ids), self.max_len if max_len is None else max_len
         options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty)
         if self.precision == "screened":
-            return screening.search(self.engine, sources, options, batch_size)
-        return self.engine.search(sources, options, batch_size, self.precision == "fp32")[0]
+            return screening.search(self.engine, sources, options, batch_size, self._rigour)
+        return self.engine.search(sources, options, batch_size, self._rigour)[0]
 
     def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:
         """The best output for each text; a blank text gives a blank. `options` are those of `search`."""
@@ -92,12 +95,12 @@ class Translator:
             raise UsageError(f"there are {len(sources)} sources but {len(targets)} targets.")
         groups: dict[str, list[Ids]] = {}
         for source, target in zip(sources, targets, strict=True):
-            groups.setdefault(source, []).append([*self.target.encode(target), EOS])
+            groups.setdefault(source, []).append(self.target.encode(target))
         arguments = self._by_member(self.source_ids(list(groups))), list(groups.values()), batch_size
         if self.precision == "screened":
             scores = screening.score(self.engine, *arguments)
         else:
-            scores = self.engine.score(*arguments, self.precision == "fp32")
+            scores = self.engine.score(*arguments, self._rigour)
         remaining = dict(zip(groups, map(iter, scores), strict=True))
         return [next(remaining[source]) for source in sources]
 

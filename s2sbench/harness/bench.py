@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from s2sbench.data.text import read_lines
-from s2sbench.decoding.backend import emitted
+from s2sbench.decoding.backend import tokens_emitted
 from s2sbench.decoding.loading import load
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
@@ -55,7 +55,7 @@ class _Contender:
             "beam": self.beam,
             "batch_size": self.batch_size,
             "sentences_per_second": rate,
-            "tokens_per_second": rate["mean"] * np.mean([len(emitted(best)) for best, *_ in found]),
+            "tokens_per_second": rate["mean"] * np.mean([tokens_emitted(best) for best, *_ in found]),
             "latency_seconds": {"median": median, "p95": slow},
             "flops_per_sentence": counted,
             "gflops_per_second": counted and counted * rate["mean"] / 1e9,

@@ -10,7 +10,7 @@ import torch
 
 from s2sbench import machine
 from s2sbench.data.batches import epoch_batches
-from s2sbench.decoding.backend import emitted
+from s2sbench.decoding.backend import tokens_emitted
 from s2sbench.decoding.loading import make_translator
 from s2sbench.errors import UsageError
 from s2sbench.harness.scoring import flops_on
@@ -68,7 +68,7 @@ class Benchmark:
         found = [best[0] for best in translator.search(ids, **settings)]
         judged = references.statistics([target.decode(best.ids) for best in found])
         judged |= forced_statistics([member], references)
-        tokens = sum(len(emitted(best)) for best in found)
+        tokens = sum(tokens_emitted(best) for best in found)
         return self._report(
             subject, translator.backend, scores(judged), (len(ids) / seconds, tokens / seconds)
         )
