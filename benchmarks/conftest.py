@@ -10,7 +10,7 @@ MODELS = {
     "tatoeba": ("baseline", {"task": "tatoeba-fra"}),
     "tatoeba-peeky": ("peeky", {"task": "tatoeba-fra"}),
     "tatoeba-attention": (ATTENTION, {"task": "tatoeba-fra"}),
-    "cmudict": ("baseline", {"task": "cmudict"}),
+    "cmudict": ("reverse", {"task": "cmudict"}),
 }
 _LINES: list[str] = []
 
