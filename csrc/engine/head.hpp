@@ -42,11 +42,10 @@ class Head {
   int step_ = 0;  // Counts careful ones.
   float care_ = 1;
   Bars bars_;
-  std::vector<int> queue_;  // The rows that are still to be answered.
-  std::vector<int> pass_;   // Those that are projected together, by slot.
-  std::vector<int>
-      starts_;           // Of the runs of slots that one thread answers in order, and their end.
-  Buffer<char> failed_;  // Per row: whether it screened badly.
+  std::vector<int> queue_;   // The rows that are still to be answered.
+  std::vector<int> pass_;    // Those that are projected together, by slot.
+  std::vector<int> starts_;  // Of the runs of slots that go to one thread, and their end.
+  Buffer<char> failed_;      // Per row: whether it screened badly.
   Buffer<Screen::Tally> tallies_;
   Buffer<Candidate> answers_;
 };
