@@ -110,7 +110,7 @@ def test_screening_recomputes_few_logits_a_row_at_any_beam(beam):
     model.search(random_sources(20), beam, min_len=8)
     work = model.engine.take_work()
     assert work["fallback_rows"] == 0
-    assert 0 < work["recomputed_logits"] < 40 * work["rows"]
+    assert work["rows"] <= work["recomputed_logits"] < 40 * work["rows"]
     assert work["int8_flops"] > 5 * work["fp32_flops"]
 
 

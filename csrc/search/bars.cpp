@@ -10,8 +10,8 @@ void Bars::clear() {
   rows_.clear();
 }
 
-void Bars::add_sentence(double height, double margin) {
-  bars_.push_back({height, margin, 0});
+void Bars::add_sentence(double height) {
+  bars_.push_back({height, 0});
   best_.resize(bars_.size() * beam_);
 }
 
@@ -26,15 +26,15 @@ void Bars::note(int index, std::span<const Candidate> answer) {
   double* best = &best_[std::size_t(row.bar) * beam_];
   for (const Candidate& candidate : answer) {
     const double score = row.score + candidate.logp;
-    if (!(score - bar.margin > bar.height)) return;
+    if (!(score - margin_ > bar.height)) return;
     if (candidate.token == kEos) {
-      if (finishing_wins_) bar.height = score - bar.margin;
+      if (finishing_wins_) bar.height = score - margin_;
       continue;
     }
     if (bar.count == beam_) std::pop_heap(best, best + bar.count--, std::greater());
     best[bar.count++] = score;
     std::push_heap(best, best + bar.count, std::greater());
-    if (bar.count == beam_) bar.height = std::max(bar.height, best[0] - bar.margin);
+    if (bar.count == beam_) bar.height = std::max(bar.height, best[0] - margin_);
   }
 }
 

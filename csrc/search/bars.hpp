@@ -8,12 +8,13 @@ namespace s2s {
 
 class Bars {
  public:
-  // With `finishing_wins`, a finished hypothesis rules out every extension that scores less.
-  Bars(int beam = 1, bool finishing_wins = false) : beam_(beam), finishing_wins_(finishing_wins) {}
+  // A bar stays `margin` below the extensions that raise it. With `finishing_wins`, a finished
+  // hypothesis rules out every extension that scores less.
+  Bars(int beam = 1, double margin = 0, bool finishing_wins = false)
+      : beam_(beam), margin_(margin), finishing_wins_(finishing_wins) {}
 
   void clear();
-  // The bar starts at `height`, and stays `margin` below the extensions that raise it.
-  void add_sentence(double height, double margin);
+  void add_sentence(double height);
   // A row of the sentence added last. Only a sure row's extensions raise the bar.
   void add_row(double score, bool sure);
 
@@ -24,7 +25,7 @@ class Bars {
 
  private:
   struct Bar {
-    double height, margin;
+    double height;
     int count;  // Of its places in `best_` that are taken.
   };
   struct Row {
@@ -34,11 +35,11 @@ class Bars {
   };
 
   int beam_;
+  double margin_;
   bool finishing_wins_;
   std::vector<Bar> bars_;
   std::vector<Row> rows_;
-  std::vector<double>
-      best_;  // [bar][beam]: the best unfinished scores, as a heap, the worst first.
+  std::vector<double> best_;  // [bar][beam]: the best unfinished scores, as a min-heap.
 };
 
 }  // namespace s2s

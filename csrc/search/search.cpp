@@ -23,7 +23,7 @@ void SearchOptions::check() const {
 Search::Search(const SearchOptions& options, int sentences)
     : options_(options),
       longest_penalty_(std::pow(options.max_len, options.length_penalty)),
-      bars_(options.beam, options.n_best == 1 && options.length_penalty == 0) {
+      bars_(options.beam, options.margin, options.n_best == 1 && options.length_penalty == 0) {
   options.check();
   if (sentences < 0) throw std::invalid_argument("the number of sentences is negative");
   sentences_.resize(sentences);
@@ -111,7 +111,7 @@ void Search::keep(int index) {
   // With no sure hypothesis to go on, the result is in doubt whatever follows.
   const auto vouched = [&](const Extension& e) { return e.token != kEos && sure(e, going_on_); };
   int room = std::ranges::any_of(ranked_, vouched) ? 2 * options_.beam : 0;
-  bars_.add_sentence((to_beat(sentence) - options_.margin) * longest_penalty_, options_.margin);
+  bars_.add_sentence((to_beat(sentence) - options_.margin) * longest_penalty_);
   for (const Extension& extension : ranked_) {
     if (extension.token == kEos) continue;
     if (room-- == 0 || best_merit(extension.score) <= to_beat(sentence))

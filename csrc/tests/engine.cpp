@@ -68,14 +68,19 @@ TEST(threads_change_no_bit_at_any_precision) {
     Engine one(1), three(3);
     for (const auto& [sentences, members] : {std::pair{2, 2}, {50, 1}}) {
       Call call = model.call(sentences, members);
-      if (members > 1) call.rigour = Rigour::careful;
-      const SearchOptions options{3, 1, 1, members > 1 ? 6 : 2, 0, 0.05};
+      const SearchOptions options{3, 1, 1, 2};
       const std::vector<Found> a = one.search(call, options), b = three.search(call, options);
       for (int s = 0; s < sentences; ++s)
-        CHECK(a[s].doubt == b[s].doubt &&
-              std::ranges::equal(a[s].best, b[s].best, [](const auto& x, const auto& y) {
-                return x.ids == y.ids && x.score == y.score;
-              }));
+        CHECK(a[s].best[0].ids == b[s].best[0].ids && a[s].best[0].score == b[s].best[0].score);
+
+      if (members > 1) call.rigour = Rigour::careful;
+      const SearchOptions guarded{3, 1, 1, members > 1 ? 6 : 2, 0, 0.05};
+      const std::vector<Found> c = one.search(call, guarded), d = three.search(call, guarded);
+      const auto same = [](const auto& x, const auto& y) {
+        return x.ids == y.ids && x.score == y.score;
+      };
+      for (int s = 0; s < sentences; ++s)
+        CHECK(c[s].doubt == d[s].doubt && std::ranges::equal(c[s].best, d[s].best, same));
     }
     Call call = model.call(3);
     const std::vector<std::vector<Tokens>> targets = {{{5, 6}, {}}, {}, {{1099}}};

@@ -28,7 +28,11 @@ def _only(sources: Sources, sentences: Sequence[int]) -> Sources:
 
 
 def search(
-    backend: Backend, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: Rigour
+    backend: Backend,
+    sources: Sources,
+    options: _core.SearchOptions,
+    batch_size: int,
+    rigour: Rigour = Rigour.rounded,
 ) -> list[list[_core.Hypothesis]]:
     """Searches, then searches with more rigour for the sentences that could not be vouched for."""
     if rigour == Rigour.rounded and options.min_len >= _LONG:

@@ -70,7 +70,7 @@ class Translator:
         sources, length = self._by_member(ids), self.max_len if max_len is None else max_len
         options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty)
         if self.precision == "screened":
-            return screening.search(self.engine, sources, options, batch_size, self._rigour)
+            return screening.search(self.engine, sources, options, batch_size)
         return self.engine.search(sources, options, batch_size, self._rigour)[0]
 
     def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:

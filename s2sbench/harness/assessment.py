@@ -68,10 +68,8 @@ def _add_speeds(scorer: Scorer, scored: Mapping[str, Scored], baseline: str) -> 
 
 
 def _scorer(assignment: Assignment, models: Models, settings: dict[str, Any]) -> Scorer:
-    run, some_model = (
-        build(RunSettings, settings),
-        next((p for own in models.values() for p in own.values()), ""),
-    )
+    run = build(RunSettings, settings)
+    some_model = next((path for paths in models.values() for path in paths.values()), "")
     tokenizer = read_config(assignment.run_folder / some_model).target.tokenizer if models else Tokenizer()
     references = References(assignment.pairs, tokenizer)
     return Scorer(assignment, references, settings["metric"], run, machine.resolve_device(run.device))
