@@ -5,10 +5,9 @@
 namespace s2s {
 namespace {
 
-int words_for(Format format, int width) {
-  const int per_word = format == Format::f32 ? 1 : format == Format::i16 ? 2 : 4;
-  return round_up(width, kLanes) / per_word;
-}
+int per_word(Format format) { return format == Format::f32 ? 1 : format == Format::i16 ? 2 : 4; }
+
+int words_for(Format format, int width) { return round_up(width, kLanes) / per_word(format); }
 
 }  // namespace
 
@@ -61,8 +60,10 @@ Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, co
 
 std::size_t Matrix::multiply(const Operand& x, int begin, int end, float* out,
                              std::size_t stride) const {
-  kernels_->multiply({format_, x.rows_, words_, begin, end, x.data_.data(), x.rounding_.data(),
-                      data_.data(), scales_.data(), x.base.data(), out, stride});
+  const int filled = (depth_ + per_word(format_) - 1) / per_word(format_);
+  kernels_->multiply({format_, x.rows_, words_, begin, end, filled, x.data_.data(),
+                      x.rounding_.data(), data_.data(), scales_.data(), x.base.data(), out,
+                      stride});
   return std::size_t(x.rows_) * (end - begin) * depth_;
 }
 

@@ -27,6 +27,7 @@ struct Rounding {
 struct Product {
   Format format;
   int rows, words, begin, end;
+  int filled;                   // The words beyond these hold only padding.
   const std::int32_t* x;        // [rows][words]
   const Rounding* rounding;     // [rows]
   const std::int32_t* weights;  // [columns / panel][words][panel]

@@ -135,8 +135,8 @@ void tile(const Product& p, int row, int column, int height) {
   if constexpr (R > 1)
     if (height < R) return tile<F, R - 1>(p, row, column, height);
   const int span = F == Format::i16 ? kShortSpan / 2 : p.words;
-  for (int first = 0; first < p.words; first += span)
-    tile_span<F, R>(p, row, column, first, first + span < p.words ? first + span : p.words);
+  for (int first = 0; first < p.filled; first += span)
+    tile_span<F, R>(p, row, column, first, first + span < p.filled ? first + span : p.filled);
 }
 
 template <Format F>
