@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from s2sbench import Encoded
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import EOS
 from s2sbench.decoding.loading import Member
@@ -83,6 +84,17 @@ class BeamSearch(nn.Module):
         return best
 
 
+def _start(model: Any, sources: list[list[int]]) -> tuple[list[Tensor], list[Tensor]]:
+    """Without padding, the plain layers: on one sentence, our encoder's masking would slow the peer."""
+    ids, lengths = map(torch.from_numpy, Sentences(sources).padded())
+    if min(map(len, sources)) < ids.size(1):
+        return model.start(ids, lengths)
+    layers = model.encoder.lstm
+    zeros = [torch.zeros(len(ids), layers.num_layers, layers.hidden_size)] * (1 + (layers.mode == "LSTM"))
+    outputs, state = layers(model.encoder.embedding(ids), zeros)
+    return model.decoder.start(Encoded(state, outputs, torch.ones_like(ids, dtype=torch.bool)))
+
+
 def _batched(model: Any, search: Any, torch_threads: int) -> Decode:
     @torch.no_grad()
     def decode(sources: list[list[int]], beam: int, batch_size: int) -> list[list[int]]:
@@ -91,7 +103,7 @@ def _batched(model: Any, search: Any, torch_threads: int) -> Decode:
         order, found = sorted(range(len(sources)), key=lambda i: len(sources[i])), {}
         for first in range(0, len(order), batch_size):
             rows = order[first : first + batch_size]
-            start = model.start(*map(torch.from_numpy, Sentences(sources[i] for i in rows).padded()))
+            start = _start(model, [sources[i] for i in rows])
             for i, ids in zip(rows, search(*start, beam, MAX_LEN).tolist(), strict=True):
                 found[i] = ids[: ids.index(EOS)] if EOS in ids else ids
         torch.set_num_threads(before)
