@@ -92,15 +92,16 @@ def corpus(scratch: Path) -> None:
 
 def step_full_size(folder: Path) -> tuple[int, float, int]:
     from s2sbench.model.seq2seq import build_model, count_parameters, weights_of
-    from s2sbench.training.step import Stepper
+    from s2sbench.training.gradients import Gradients
+    from s2sbench.training.step import TrainingStep
 
     recipe = RECIPES["sutskever"]
     config = ModelConfig(
         Variant.parse("reverse"), build(ModelSettings, recipe), words(160_000), words(80_000), 30
     )
     ids = Sentences(np.random.default_rng(0).integers(4, 80_000, (128, 30)).tolist())
-    stepper = Stepper(
-        build_model(config), ids, ids, build(TrainSettings, recipe, {"train_precision": "bf16"})
+    stepper = TrainingStep(
+        Gradients(build_model(config), ids, ids, build(TrainSettings, recipe, {"train_precision": "bf16"}))
     )
     seconds = seconds_of(lambda: stepper(np.arange(128), 0.7))
     save_model(folder, config, weights_of(stepper.model))

@@ -4,16 +4,22 @@ import math
 import os
 import types
 import typing
+from dataclasses import field
 from pathlib import Path
 from typing import Any, Literal
 
 from s2sbench.errors import UsageError, unknown
 
 
+def option(default: Any, text: str, low: float = -math.inf, high: float = math.inf) -> Any:
+    """A setting: a dataclass field with its help text and range."""
+    return field(default=default, metadata={"help": text, "range": (low, high)})
+
+
 def required_type(annotation: Any) -> Any:
     """`X` for `X | None`."""
     if typing.get_origin(annotation) in (typing.Union, types.UnionType):
-        return next(option for option in typing.get_args(annotation) if option is not type(None))
+        return next(kind for kind in typing.get_args(annotation) if kind is not type(None))
     return annotation
 
 

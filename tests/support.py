@@ -13,9 +13,10 @@ import torch
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import EOS, Vocabulary
 from s2sbench.decoding.loading import Member, make_translator
+from s2sbench.harness.plan import make_plan
 from s2sbench.model.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
-from s2sbench.settings import ModelSettings
+from s2sbench.settings import ModelSettings, given
 from s2sbench.store.models import ModelConfig
 
 ROOT = Path(__file__).parents[1]
@@ -100,6 +101,10 @@ def write_pairs(path, count=600, seed=0):
     ]
     path.write_text("".join(f"{source}\t{source.upper()}\n" for source in sources), encoding="utf-8")
     return path
+
+
+def job_for(pairs_file, **settings):
+    return make_plan(given(SMALL | {"train": pairs_file} | settings)).jobs[0]
 
 
 def blocks(page, language):

@@ -20,8 +20,9 @@ from s2sbench.decoding.translator import Translator
 from s2sbench.model.seq2seq import build_model
 from s2sbench.replay import bucket
 from s2sbench.settings import TrainSettings
-from s2sbench.training.captured import CapturedStepper
-from s2sbench.training.step import Stepper
+from s2sbench.training.captured import CapturedGradients
+from s2sbench.training.gradients import Gradients
+from s2sbench.training.step import TrainingStep
 from tests.reference import assert_same
 from tests.support import ATTENTION, DECODERS, ROOT, SMALL, random_member, random_sources, translator
 
@@ -142,11 +143,11 @@ def test_steps_of_fixed_shapes_learn_as_plain_ones_do(device, variant, vocabular
     )
     settings = TrainSettings(batch_size=16, optimizer=optimizer, train_precision="fp32", clip=0.5)
     losses = []
-    for kind, where in ((Stepper, "cpu"), (CapturedStepper, device)):
+    for kind, where in ((Gradients, "cpu"), (CapturedGradients, device)):
         torch.manual_seed(0)
-        stepper = kind(build_model(config).to(where), sources, targets, settings)
+        stepper = TrainingStep(kind(build_model(config).to(where), sources, targets, settings))
         losses.append([stepper(np.arange(40)[i % 3 * 16 :][:16], 0.1 / (i + 2)).item() for i in range(18)])
-        assert stepper.note == ""
+        assert stepper.gradients.note == ""
     assert losses[1] == pytest.approx(losses[0], rel=1e-4 if device == "cpu" else 2e-2)
     assert losses[0][-3] < losses[0][0]
 

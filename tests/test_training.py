@@ -12,8 +12,9 @@ from s2sbench.settings import RECIPES, ModelSettings, TrainSettings, build, give
 from s2sbench.store.models import ModelConfig
 from s2sbench.training import trainer as trainers
 from s2sbench.training.averaging import Average
-from s2sbench.training.step import Stepper
-from tests.support import SMALL, random_member, words
+from s2sbench.training.gradients import Gradients
+from s2sbench.training.step import TrainingStep
+from tests.support import SMALL, job_for, random_member, words
 
 
 def test_the_papers_recipe():
@@ -40,7 +41,7 @@ def test_a_step_of_sgd_is_the_clipped_gradient_of_the_loss_per_sentence():
     for clip in (1.0, 1000.0):
         fresh = random_member("peeky").module.requires_grad_(True)
         settings = TrainSettings(optimizer="sgd", loss_per="sentence", clip=clip, train_precision="fp32")
-        assert Stepper(fresh, Sentences(sources), Sentences(targets), settings)(
+        assert TrainingStep(Gradients(fresh, Sentences(sources), Sentences(targets), settings))(
             np.arange(2), 0.7
         ).item() == pytest.approx(loss.item())
         for before, grad, after in zip(model.parameters(), grads, fresh.parameters(), strict=True):
@@ -59,10 +60,6 @@ def test_the_average_follows_the_latest_share_of_steps():
     assert weight.item() == 1000
 
 
-def job_for(pairs_file, **settings):
-    return make_plan(given(SMALL | {"train": pairs_file} | settings)).jobs[0]
-
-
 class Stop(Exception):
     pass
 
@@ -70,11 +67,11 @@ class Stop(Exception):
 def train(job, folder, merits, stop_at=None):
     """With scripted validation scores. Returns the history, and the weights at each epoch and at the end."""
 
-    class Interruptible(Stepper):
-        def __call__(self, rows, rate):
+    class Interruptible(Gradients):
+        def __call__(self, rows):
             if trainer.history.step == stop_at:
                 raise Stop
-            return super().__call__(rows, rate)
+            return super().__call__(rows)
 
     def validate():
         epoch = len(trainer.history.curve)

@@ -10,6 +10,8 @@ from s2sbench.data.vocabulary import PAD
 
 Indices = NDArray[np.int64]
 
+_PADDED_TOKENS = 1 << 14  # In one pass through a model, both sides together.
+
 
 class Sentences:
     """Lists of ids, end to end in one array."""
@@ -47,3 +49,12 @@ def epoch_batches(sizes: Indices, batch_size: int, bucket: int, seed: int, epoch
     order = order[np.lexsort((sizes[order], pools))]
     starts = rng.permutation(np.arange(0, len(sizes), batch_size))
     return [order[start : start + batch_size] for start in starts]
+
+
+def pieces(rows: Indices, sources: Sentences, targets: Sentences) -> list[Indices]:
+    """A batch, cut only where its padding would take much memory: one long pair must not widen the rest."""
+    if len(rows) * (sources.lengths[rows].max() + targets.lengths[rows].max()) <= _PADDED_TOKENS:
+        return [rows]
+    lengths = sources.lengths[rows] + targets.lengths[rows]
+    halves = np.array_split(rows[np.argsort(lengths, kind="stable")], 2)
+    return [piece for half in halves for piece in pieces(half, sources, targets)] if len(rows) > 1 else [rows]

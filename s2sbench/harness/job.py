@@ -21,9 +21,10 @@ from s2sbench.store import files
 from s2sbench.store.models import ModelConfig, save_model
 from s2sbench.store.results import METRICS
 from s2sbench.store.runs import model_path
-from s2sbench.training.captured import CapturedStepper
+from s2sbench.training.captured import gradients_for
 from s2sbench.training.checkpoint import History
-from s2sbench.training.step import Stepper
+from s2sbench.training.gradients import Gradients
+from s2sbench.training.step import TrainingStep
 from s2sbench.training.trainer import Trainer
 
 RECORD, CHECKPOINT = "training.json", "checkpoint.safetensors"
@@ -68,20 +69,19 @@ class Job:
         whole = all((directory / name).exists() for name in (RECORD, "model.safetensors", "config.json"))
         return whole and files.read_json(directory / RECORD)["key"] == self.key
 
-    def stepper(self, device: str, kind: type[Stepper] | None = None) -> Stepper:
+    def stepper(self, device: str, kind: Callable[..., Gradients] = gradients_for) -> TrainingStep:
         """With the model as its seed starts it. Sets torch's threads, device and random state."""
         torch.set_num_threads(self.threads)
         if device.startswith("cuda:"):
             torch.cuda.set_device(device)
         torch.manual_seed(self.seed)
         sources = Sentences(map(self.config.variant.transform(), self.sources))
-        kind = kind or (Stepper if device == "cpu" else CapturedStepper)
-        return kind(build_model(self.config).to(device), sources, self.targets, self.settings)
+        return TrainingStep(kind(build_model(self.config).to(device), sources, self.targets, self.settings))
 
     def sizes(self) -> Indices:
         return self.targets.lengths * (self.sources.lengths.max() + 1) + self.sources.lengths
 
-    def _validate(self, stepper: Stepper, references: References) -> dict[str, float]:
+    def _validate(self, stepper: TrainingStep, references: References) -> dict[str, float]:
         metric = self.settings.metric
         member = Member(
             self.config, weights_of(stepper.model), self.config.variant.transform(), stepper.model
@@ -95,7 +95,7 @@ class Job:
         loss = math.log(found.pop("perplexity"))
         return found | {"loss": loss, "merit": METRICS[metric].sign * found[metric]}
 
-    def trainer(self, stepper: Stepper, directory: Path, report: Report, writes: bool = True) -> Trainer:
+    def trainer(self, stepper: TrainingStep, directory: Path, report: Report, writes: bool = True) -> Trainer:
         references = References(self.valid, self.config.target.tokenizer)
         return Trainer(
             stepper,
@@ -114,7 +114,7 @@ class Job:
             for stale in directory.glob(pattern):
                 stale.unlink()
 
-    def finish(self, stepper: Stepper, history: History, directory: Path) -> None:
+    def finish(self, stepper: TrainingStep, history: History, directory: Path) -> None:
         """The record comes last: it marks the job as done."""
         self.clear(directory)
         save_model(directory, self.config, weights_of(stepper.model))
@@ -124,7 +124,7 @@ class Job:
             "precision": self.settings.train_precision,
             "device": stepper.device.type,
             "threads": self.threads,
-            "note": stepper.note,
+            "note": stepper.gradients.note,
             "remote": self.remote,
             "best_epoch": history.curve[history.best_epoch - 1]["epoch"],
             "curve": [{k: v for k, v in point.items() if k != "merit"} for point in history.curve],

@@ -14,7 +14,7 @@ from torch import distributed
 from s2sbench.harness.job import CHECKPOINT, Job, Report
 from s2sbench.harness.plan import Plan
 from s2sbench.harness.progress import Display
-from s2sbench.training.distributed import DistributedStepper
+from s2sbench.training.distributed import DistributedGradients
 
 
 def _from_leader(value: Any = None) -> Any:
@@ -26,7 +26,8 @@ def _from_leader(value: Any = None) -> Any:
 def _train(job: Job, directory: Path, kind: str, report: Report) -> None:
     leads = distributed.get_rank() == 0
     device = kind if kind == "cpu" else f"cuda:{os.environ['LOCAL_RANK']}"
-    stepper = job.stepper(device, DistributedStepper)
+    stepper = job.stepper(device, DistributedGradients)
+    torch.manual_seed(job.seed + 1000 * distributed.get_rank())  # Dropout masks of its own.
     trainer = job.trainer(stepper, directory, report, writes=leads)
     validate = trainer.validate
     trainer.validate = lambda: _from_leader(validate() if leads else None)

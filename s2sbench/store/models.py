@@ -30,9 +30,11 @@ class ModelConfig:
     source: Vocabulary
     target: Vocabulary
     max_len: int
+    max_len_ratio: float = 0.0  # Target tokens that each source token allows, where that gives more.
 
     def to_files(self) -> dict[str, bytes]:
-        config = {"variant": self.variant.to_json(), "max_len": self.max_len, **asdict(self.settings)}
+        config = {"variant": self.variant.to_json(), **asdict(self.settings)}
+        config |= {"max_len": self.max_len, "max_len_ratio": self.max_len_ratio}
         found = {"config.json": files.to_json(config).encode()}
         for side, vocabulary in (("source", self.source), ("target", self.target)):
             values = {"tokenizer": vocabulary.tokenizer.name, "tokens": vocabulary.tokens}
@@ -47,9 +49,9 @@ class ModelConfig:
         try:
             source, target = (_vocabulary(side, read, where) for side in ("source", "target"))
             max_len = convert("max_len", config["max_len"], int, 1)
-            return cls(
-                Variant.from_json(config["variant"]), build(ModelSettings, config), source, target, max_len
-            )
+            ratio = convert("max_len_ratio", config.get("max_len_ratio", 0), float, 0)
+            variant, settings = Variant.from_json(config["variant"]), build(ModelSettings, config)
+            return cls(variant, settings, source, target, max_len, ratio)
         except (KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"the model's description in {where} is damaged: {error!r}") from error
 

@@ -11,7 +11,7 @@ from s2sbench.model.forcing import Batch, make_batch
 from s2sbench.model.seq2seq import Seq2Seq
 from s2sbench.replay import Graphs, bucket, quiet_cuda
 from s2sbench.settings import TrainSettings
-from s2sbench.training.step import Stepper
+from s2sbench.training.gradients import Gradients
 
 _MOST_SHAPES = 64
 
@@ -31,21 +31,22 @@ def _padded(batch: Batch, rows: int) -> Batch:
     return Batch(source, functional.pad(batch.lengths, (0, spare_rows)), inputs, places, labels, counted)
 
 
-class CapturedStepper(Stepper):
+class CapturedGradients(Gradients):
     def __init__(
         self, model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
     ) -> None:
         super().__init__(model, sources, targets, settings)
         self.graphs = Graphs(self.device)
-        self._rate = torch.zeros((), device=self.device)
         self._loss = torch.zeros((), device=self.device)
         self._steps: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None]]] = {}
 
     def _step(self, batch: Batch) -> None:
-        self._loss.copy_(self.backward(batch))
-        self.update()
+        self.model.zero_grad(set_to_none=False)
+        loss = self.objective(batch, self.scale)
+        loss.backward()
+        self._loss.copy_(loss.detach() / self.scale)
 
-    def __call__(self, rows: Indices, rate: float) -> Tensor:
+    def __call__(self, rows: Indices) -> Tensor:
         host = _padded(
             make_batch(self.sources, self.targets, rows, torch.device("cpu")),
             min(self.settings.batch_size, len(self.targets)),
@@ -60,10 +61,15 @@ class CapturedStepper(Stepper):
         inputs, step = self._steps[shape]
         for there, here in zip(inputs, tensors, strict=True):
             there.copy_(here, non_blocking=True)
-        self.optimizer.param_groups[0].update(
-            lr=self._rate.fill_(rate), capturable=self.device.type == "cuda"
-        )
         with quiet_cuda():
             step()
         self.note = self.graphs.failure and f"trained without CUDA graphs, since {self.graphs.failure}"
         return self._loss
+
+
+def gradients_for(
+    model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
+) -> Gradients:
+    """The kind that suits the model's device."""
+    kind = Gradients if next(model.parameters()).is_cpu else CapturedGradients
+    return kind(model, sources, targets, settings)

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from s2sbench.store import files
-from s2sbench.training.step import Stepper
+from s2sbench.training.step import TrainingStep
 
 
 @dataclass
@@ -25,7 +25,7 @@ class History:
     curve: list[dict[str, float]] = field(default_factory=list)
 
 
-def snapshot(stepper: Stepper) -> dict[str, Tensor]:
+def snapshot(stepper: TrainingStep) -> dict[str, Tensor]:
     return {
         name: value.to("cpu", copy=True).contiguous() for name, value in stepper.model.state_dict().items()
     }
@@ -37,7 +37,7 @@ def _generators(device: torch.device) -> dict[str, torch.Generator]:
 
 
 def write_checkpoint(
-    path: Path, key: str, stepper: Stepper, history: History, best: dict[str, Tensor]
+    path: Path, key: str, stepper: TrainingStep, history: History, best: dict[str, Tensor]
 ) -> None:
     groups = {"model": snapshot(stepper), "best": best}
     groups["average"] = {str(i): value.contiguous() for i, value in enumerate(stepper.average.values)}
@@ -49,7 +49,7 @@ def write_checkpoint(
     files.write(path, save(tensors, {"key": key, "history": json.dumps(asdict(history))}))
 
 
-def read_checkpoint(path: Path, key: str, stepper: Stepper) -> tuple[History, dict[str, Tensor]]:
+def read_checkpoint(path: Path, key: str, stepper: TrainingStep) -> tuple[History, dict[str, Tensor]]:
     """Restores the stepper and the random state, if `path` is a checkpoint of the job `key`."""
     if not path.exists():
         return History(), {}

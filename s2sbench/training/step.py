@@ -1,63 +1,30 @@
 """One step of gradient descent."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from s2sbench.data.batches import Indices, Sentences
-from s2sbench.model import output
-from s2sbench.model.forcing import Batch, forced_features, make_batch
-from s2sbench.model.seq2seq import Seq2Seq
-from s2sbench.settings import TrainSettings
+from s2sbench.data.batches import Indices
 from s2sbench.training.averaging import Average
+from s2sbench.training.gradients import Gradients
 
 
-class Objective(nn.Module):
-    def __init__(self, model: Seq2Seq, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.model, self.dtype = model, dtype
-
-    def forward(self, batch: Batch, scale: float) -> Tensor:
-        # On a GPU, autocast may run cuDNN's layers in fp16, which would need loss scaling: they keep fp32.
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            features = forced_features(self.model, batch)
-        return output.Loss(batch.labels, batch.counted, scale, self.dtype)(self.model.decoder.fc, *features)
-
-
-class Stepper:
-    """Trains a model on batches of rows of (sources, targets)."""
-
-    note = ""  # Anything that results should say about how it ran.
-
-    def __init__(
-        self, model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
-    ) -> None:
-        self.model, self.sources, self.targets, self.settings = model, sources, targets, settings
-        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.device = self.parameters[0].device
-        self.objective: nn.Module = Objective(
-            model, torch.bfloat16 if settings.train_precision == "bf16" else torch.float32
-        )
-        kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
-        self.optimizer = kind(self.parameters, lr=settings.learning_rate, fused=True)
-        self.average = Average(self.parameters, settings.average)
-        # One divisor for all batches: their own token counts would favour the buckets of short targets.
-        tokens = float(targets.lengths.mean()) + 1 if settings.loss_per == "token" else 1
-        self.scale = 1 / (min(settings.batch_size, len(targets)) * tokens)
+class TrainingStep:
+    def __init__(self, gradients: Gradients) -> None:
+        self.gradients, self.model, self.settings = gradients, gradients.model, gradients.settings
+        self.parameters, self.device = gradients.parameters, gradients.device
+        kind = torch.optim.Adam if self.settings.optimizer == "adam" else torch.optim.SGD
+        self.optimizer = kind(self.parameters, lr=self.settings.learning_rate, fused=True)
+        self.average = Average(self.parameters, self.settings.average)
 
     def __call__(self, rows: Indices, rate: float) -> Tensor:
         """Returns the batch's summed loss."""
+        loss = self.gradients(rows)
+        self._clip()
         self.optimizer.param_groups[0]["lr"] = rate
-        loss = self.backward(make_batch(self.sources, self.targets, rows, self.device))
-        self.update()
+        self.optimizer.step()
         return loss
 
-    def backward(self, batch: Batch) -> Tensor:
-        self.optimizer.zero_grad()
-        loss = self.objective(batch, self.scale)
-        loss.backward()
-        return loss.detach() / self.scale
-
-    def update(self) -> None:
+    def _clip(self) -> None:
         grads = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         norm = (
             torch.stack([torch.dot(flat, flat) for flat in (grad.reshape(-1) for grad in grads)]).sum().sqrt()
@@ -67,4 +34,3 @@ class Stepper:
             factor = (self.settings.clip / norm).clamp(max=1)
             for grad in grads:
                 grad.mul_(factor)
-        self.optimizer.step()

@@ -11,7 +11,7 @@ import torch
 from s2sbench.data.batches import Indices, epoch_batches
 from s2sbench.settings import TrainSettings
 from s2sbench.training.checkpoint import History, read_checkpoint, snapshot, write_checkpoint
-from s2sbench.training.step import Stepper
+from s2sbench.training.step import TrainingStep
 
 _REPORT_SECONDS = 0.25
 _CHECKPOINT_SECONDS = 300  # Within an epoch; each epoch's end is saved anyway.
@@ -29,7 +29,7 @@ def learning_rate(settings: TrainSettings, epochs_done: float) -> float:
 
 @dataclass
 class Trainer:
-    stepper: Stepper
+    stepper: TrainingStep
     sizes: Indices  # What buckets sort by. It ignores transforms, so that variants share their batches.
     seed: int
     validate: Callable[[], dict[str, float]]  # Higher is better for its "merit".
@@ -43,6 +43,7 @@ class Trainer:
         self.per_epoch = math.ceil(len(self.sizes) / self.settings.batch_size)
         self.steps = math.ceil(self.settings.epochs * self.per_epoch)
         self.history, self.best = read_checkpoint(self.checkpoint, self.key, self.stepper)
+        self.stepper.gradients.recheck()
 
     def train(self) -> History:
         """Leaves the model with the weights of its best epoch."""
@@ -51,6 +52,7 @@ class Trainer:
             self._run_epoch()
             with self.stepper.average.swapped_in():
                 self._judge_epoch()
+            self.stepper.gradients.recheck()
             if history.step < self.steps:
                 self._save()
             self.report(history.step / self.steps, history)
@@ -69,7 +71,7 @@ class Trainer:
             total += self.stepper(rows, learning_rate(settings, history.step / self.per_epoch))
             history.step += 1
             self.stepper.average.update(history.step, last_of_epoch=i == len(batches))
-            history.epoch_tokens += int(self.stepper.targets.lengths[rows].sum()) + len(rows)
+            history.epoch_tokens += int(self.stepper.gradients.targets.lengths[rows].sum()) + len(rows)
             if i < len(batches) and time.perf_counter() - start < _REPORT_SECONDS:
                 continue
             history.epoch_loss = total.item()  # Waits for a GPU.

@@ -1,0 +1,55 @@
+"""A batch's gradients, by plain PyTorch on any device."""
+
+import torch
+from torch import Tensor, nn
+
+from s2sbench.data.batches import Indices, Sentences, pieces
+from s2sbench.model import output
+from s2sbench.model.forcing import Batch, forced_features, make_batch
+from s2sbench.model.seq2seq import Seq2Seq
+from s2sbench.settings import TrainSettings
+
+
+class Objective(nn.Module):
+    """A batch's summed loss, times `scale`."""
+
+    def __init__(self, model: Seq2Seq, settings: TrainSettings) -> None:
+        super().__init__()
+        self.model = model
+        self.dtype = torch.bfloat16 if settings.train_precision == "bf16" else torch.float32
+
+    def forward(self, batch: Batch, scale: float) -> Tensor:
+        # On a GPU, autocast may run cuDNN's layers in fp16, which would need loss scaling: they keep fp32.
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            features = forced_features(self.model, batch)
+        return output.Loss(batch.labels, batch.counted, scale, self.dtype)(self.model.decoder.fc, *features)
+
+
+class Gradients:
+    """Of a model's loss on rows of (sources, targets)."""
+
+    note = ""  # Anything that results should say about how it ran.
+
+    def __init__(
+        self, model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
+    ) -> None:
+        self.model, self.sources, self.targets, self.settings = model, sources, targets, settings
+        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.device = self.parameters[0].device
+        self.objective = Objective(model, settings)
+        # One divisor for all batches: their own token counts would favour the buckets of short targets.
+        tokens = float(targets.lengths.mean()) + 1 if settings.loss_per == "token" else 1
+        self.scale = 1 / (min(settings.batch_size, len(targets)) * tokens)
+
+    def __call__(self, rows: Indices) -> Tensor:
+        """Sets each parameter's `grad`, which the caller may change in place. Returns the summed loss."""
+        self.model.zero_grad()
+        total = torch.zeros((), device=self.device)
+        for piece in pieces(rows, self.sources, self.targets):
+            loss = self.objective(make_batch(self.sources, self.targets, piece, self.device), self.scale)
+            loss.backward()
+            total += loss.detach()
+        return total / self.scale
+
+    def recheck(self) -> None:
+        """Called after each validation and resume. Plain steps have nothing to check."""
