@@ -7,7 +7,7 @@ from typing import Literal
 from s2sbench import limits
 from s2sbench.values import option
 
-TokenizerName = Literal["auto", "words", "spaces", "chars", "sentencepiece", "tutorial"]
+TokenizerName = Literal["auto", "words", "spaces", "chars", "jamo", "sentencepiece", "tutorial"]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from s2sbench.data.defaults import suggest_sizes
 from s2sbench.data.tokenizers import Characters, SentencePiece, Tokenizer, Words, make_tokenizer
 from s2sbench.data.vocabulary import Vocabulary
 
@@ -66,10 +67,4 @@ def suggest_training(targets: Sequence[str], vocabulary: Vocabulary) -> dict[str
     few_symbols = len(vocabulary) < 200 and vocabulary.tokenizer.name not in ("chars", "sentencepiece")
     symbolic = not cjk and (words < 1.5 or few_symbols or _share(r"\d", targets) > 0.3)
     metric = "exact_match" if symbolic else "chrf" if cjk or words < 3 else "bleu"
-    sizes = {"embed": 32, "hidden": 128, "bucket": 1} if symbolic else {"embed": 256, "hidden": 256}
-    if len(targets) > 200_000:
-        sizes |= {"hidden": 512, "layers": 2}
-    # Small data gets smaller batches and more epochs, towards some 3,500 steps.
-    batch_size = min(128, max(8, len(targets) // 800 * 8))
-    epochs = min(40, max(5, round(3500 * batch_size / len(targets))))
-    return sizes | {"metric": metric, "epochs": epochs, "batch_size": batch_size}
+    return suggest_sizes(len(targets), symbolic) | {"metric": metric}

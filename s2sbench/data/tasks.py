@@ -6,11 +6,14 @@ from functools import partial
 from typing import Any
 
 from s2sbench.data import generated
+from s2sbench.data.defaults import TASK_DEFAULTS
 from s2sbench.data.downloads import fetch
 from s2sbench.data.pairs import Pair, Reading
 from s2sbench.data.readers import read_pairs, read_parallel
+from s2sbench.data.settings import DataSettings
 from s2sbench.data.text import read_lines
-from s2sbench.settings import RECIPES, DataSettings
+
+_PLAIN_TSV = DataSettings(separator="\t", quoting=False, header=False, encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,7 @@ def _generate(make: Callable[[], list[Pair]]) -> dict[str, Reading]:
 
 
 def _tatoeba() -> dict[str, Reading]:
-    layout = DataSettings(separator="\t", quoting=False, header=False, encoding="utf-8")
-    return {"train": Reading("fra.txt", read_pairs(fetch("tatoeba/fra-eng.zip"), layout).pairs[:33_000])}
+    return {"train": Reading("fra.txt", read_pairs(fetch("tatoeba/fra-eng.zip"), _PLAIN_TSV).pairs[:33_000])}
 
 
 def _multi30k(source: str, target: str) -> dict[str, Reading]:
@@ -52,43 +54,64 @@ def _marked(pattern: str, prefix: str, separator: str) -> dict[str, Reading]:
     return readings
 
 
-def _tokenizers(source: str, target: str) -> dict[str, Any]:
-    return {"source_tokenizer": source, "target_tokenizer": target}
+def _g2p(stem: str) -> dict[str, Reading]:
+    files = {"train": "train", "valid": "dev", "test": "test"}
+    return {split: read_pairs(fetch(f"{stem}_{name}.tsv"), _PLAIN_TSV) for split, name in files.items()}
+
+
+def _defaults(family: str, source: str, target: str, metric: str) -> dict[str, Any]:
+    return {"source_tokenizer": source, "target_tokenizer": target, "metric": metric} | TASK_DEFAULTS[family]
 
 
 def _multi30k_task(summary: str, source: str, target: str) -> Task:
-    sizes = {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.5, "epochs": 15}
-    defaults = _tokenizers("spaces", "spaces") | sizes | {"min_count": 2, "metric": "bleu"}
+    defaults = {"min_count": 2} | _defaults("multi30k", "spaces", "spaces", "bleu")
     return Task(summary, "Elliott et al. 2016, 2017", partial(_multi30k, source, target), defaults)
 
 
 def _scan_task(summary: str, stem: str) -> Task:
-    sizes = {"embed": 200, "hidden": 200, "layers": 2, "dropout": 0.1, "epochs": 30}
-    defaults = _tokenizers("spaces", "spaces") | sizes | {"metric": "exact_match", "bucket": 4}
+    defaults = _defaults("scan", "spaces", "spaces", "exact_match")
     read = partial(_marked, f"scan/tasks_{{}}_{stem}.txt", "IN:", "OUT:")
     return Task(f"Commands to actions; {summary}", "Lake and Baroni 2018; BSD", read, defaults)
 
 
-_SPELLING = _tokenizers("chars", "chars") | {"embed": 16, "hidden": 128, "metric": "exact_match", "bucket": 1}
+def _g2p_tasks(size: str, words: int, languages: str) -> dict[str, Task]:
+    return {
+        f"g2p-{size}-{language}": Task(
+            f"{words:,} words to phones",
+            "SIGMORPHON 2021, from Wiktionary; CC BY-SA 3.0",
+            partial(_g2p, f"g2p/{size}/{language}"),
+            _defaults(f"g2p-{size}", "jamo" if language == "kor" else "chars", "spaces", "word_error"),
+        )
+        for language in languages.split()
+    }
+
+
+_G2P = {
+    "g2p-low": _g2p_tasks("low", 800, "ady gre ice ita khm lav mlt_latn rum slv wel_sw"),
+    "g2p-medium": _g2p_tasks("medium", 8000, "arm_e bul dut fre geo hbs_latn hun jpn_hira kor vie_hanoi"),
+}
+
+#: Tasks that are run together, and whose scores are averaged.
+SUITES: dict[str, tuple[str, ...]] = {suite: tuple(tasks) for suite, tasks in _G2P.items()}
 
 TASKS = {
     "addition": Task(
         "50,000 sums of numbers up to 999",
         "generated",
         partial(_generate, generated.addition),
-        _SPELLING | {"epochs": 10, "layers": 1, "dropout": 0.0},
+        _defaults("addition", "chars", "chars", "exact_match"),
     ),
     "dates": Task(
         "50,000 dates, from many spellings to ISO",
         "generated",
         partial(_generate, generated.dates),
-        _SPELLING | {"epochs": 4, "layers": 1, "dropout": 0.0},
+        _defaults("dates", "chars", "chars", "exact_match"),
     ),
     "tatoeba-fra": Task(
         "33,000 short sentences, English to French",
         "tatoeba.org's contributors and manythings.org; CC BY 2.0",
         _tatoeba,
-        RECIPES["tutorial"] | {"split": "source", "metric": "bleu"},
+        _defaults("tatoeba-fra", "tutorial", "tutorial", "bleu"),
     ),
     "multi30k-de-en": _multi30k_task("29,000 image captions, German to English", "de", "en"),
     "multi30k-en-fr": _multi30k_task("29,000 image captions, English to French", "en", "fr"),
@@ -96,10 +119,11 @@ TASKS = {
         "114,000 English words to phonemes",
         "Carnegie Mellon University; BSD",
         partial(_marked, "cmudict/cmudict-0.7b.{}", "", "  "),
-        _tokenizers("chars", "spaces")
-        | {"embed": 128, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 10, "metric": "word_error"},
+        _defaults("cmudict", "chars", "spaces", "word_error"),
     ),
     "scan-simple": _scan_task("a random split", "simple"),
     "scan-length": _scan_task("tested on longer ones", "length"),
     "scan-jump": _scan_task("'jump' is trained only alone", "addprim_jump"),
+    **_G2P["g2p-low"],
+    **_G2P["g2p-medium"],
 }

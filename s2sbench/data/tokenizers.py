@@ -36,6 +36,19 @@ class Characters(Tokenizer):
         return "".join(tokens).strip()
 
 
+class Jamo(Characters):
+    """Characters, with each Korean syllable block taken apart into its letters."""
+
+    name = "jamo"
+    _SYLLABLES = re.compile("[\uac00-\ud7a3]+")
+
+    def split(self, text: str) -> Sequence[str]:
+        return self._SYLLABLES.sub(lambda found: unicodedata.normalize("NFD", found[0]), self.clean(text))
+
+    def join(self, tokens: Iterable[str]) -> str:
+        return unicodedata.normalize("NFC", super().join(tokens))
+
+
 class Words(Tokenizer):
     """Splits punctuation from words. A tab, which no token has, marks a side that had no space."""
 
@@ -127,4 +140,4 @@ class SentencePiece(Tokenizer):
 def make_tokenizer(name: str, model: bytes = b"") -> Tokenizer:
     if name == SentencePiece.name:
         return SentencePiece(model)
-    return {kind.name: kind for kind in (Tokenizer, Characters, Words, Tutorial)}[name]()
+    return {kind.name: kind for kind in (Tokenizer, Characters, Jamo, Words, Tutorial)}[name]()

@@ -1,0 +1,32 @@
+"""Model sizes and training budgets: each named task's, and those that suit a user's own pairs."""
+
+from typing import Any
+
+#: By task, or by family of tasks.
+TASK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "addition": {"embed": 16, "hidden": 128, "layers": 1, "dropout": 0.0, "epochs": 10, "bucket": 1},
+    "dates": {"embed": 16, "hidden": 128, "layers": 1, "dropout": 0.0, "epochs": 4, "bucket": 1},
+    "tatoeba-fra": {
+        "embed": 256, "hidden": 256, "layers": 1, "dropout": 0.0, "epochs": 14, "batch_size": 128,
+    },
+    "multi30k": {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.5, "epochs": 15},
+    "cmudict": {"embed": 128, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 10},
+    "scan": {"embed": 200, "hidden": 200, "layers": 2, "dropout": 0.1, "epochs": 30, "bucket": 4},
+    "g2p-low": {
+        "embed": 64, "hidden": 128, "layers": 1, "dropout": 0.3, "epochs": 60, "batch_size": 16, "bucket": 1,
+    },
+    "g2p-medium": {
+        "embed": 64, "hidden": 256, "layers": 1, "dropout": 0.3, "epochs": 30, "batch_size": 64, "bucket": 1,
+    },
+}  # fmt: skip
+
+
+def suggest_sizes(pairs: int, symbolic: bool) -> dict[str, Any]:
+    """For this many training pairs. Symbolic targets, such as sums or phonemes, are not sentences."""
+    sizes = {"embed": 32, "hidden": 128, "bucket": 1} if symbolic else {"embed": 256, "hidden": 256}
+    if pairs > 200_000:
+        sizes |= {"hidden": 512, "layers": 2}
+    # Small data gets smaller batches and more epochs, towards some 3,500 steps.
+    batch_size = min(128, max(8, pairs // 800 * 8))
+    epochs = min(40, max(5, round(3500 * batch_size / pairs)))
+    return sizes | {"epochs": epochs, "batch_size": batch_size}
