@@ -124,7 +124,7 @@ std::vector<Found> Engine::search(const Call& call, SearchOptions options) {
     options.margin = 0;  // All of it is exact, so no call is too close.
   std::vector<Found> found(checked_count(call));
   for_each_batch(call, options.beam, [&](const Batch& batch) {
-    Search search(options, int(batch.sentences.size()));
+    Search search(options.only(batch.sentences), int(batch.sentences.size()));
     batch.stepper.decode(batch.team, call.models, search, batch.interrupt);
     for (int i = 0; i < search.sentences(); ++i) found[batch.sentences[i]] = search.found(i);
   });

@@ -35,6 +35,14 @@ void bind_walks(py::module_& module) {
         return options;
       }))
       .def_readonly("min_len", &SearchOptions::min_len)
+      .def("only", [](const SearchOptions& options,
+                      py::handle sentences) { return options.only(each(sentences, clamped)); })
+      .def("with_limits",
+           [](SearchOptions options, py::handle limits) {
+             options.limits = each(limits, clamped);
+             options.check();
+             return options;
+           })
       .def("with_margin", [](SearchOptions options, double margin, double lowest_score) {
         require(margin > 0 && lowest_score < 0, "expected a margin and a negative score");
         options.margin = margin, options.lowest_score = lowest_score;

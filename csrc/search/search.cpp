@@ -18,17 +18,30 @@ void SearchOptions::check() const {
   within("max_len", max_len, 1, kMaxLength);
   within("min_len, which cannot exceed max_len,", min_len, 0, max_len);
   within("length_penalty", length_penalty, 0, 10);
+  for (const int limit : limits) within("a sentence's max_len", limit, max_len, kMaxLength);
+}
+
+SearchOptions SearchOptions::only(std::span<const int> sentences) const {
+  SearchOptions some{beam, n_best, min_len, max_len, length_penalty, margin, lowest_score};
+  if (!limits.empty())
+    for (const int sentence : sentences) some.limits.push_back(limits.at(sentence));
+  return some;
 }
 
 Search::Search(const SearchOptions& options, int sentences)
     : options_(options),
-      longest_penalty_(std::pow(options.max_len, options.length_penalty)),
       bars_(options.beam, options.margin, options.n_best == 1 && options.length_penalty == 0) {
   options.check();
   if (sentences < 0) throw std::invalid_argument("the number of sentences is negative");
-  sentences_.resize(sentences);
+  if (!options.limits.empty() && int(options.limits.size()) != sentences)
+    throw std::invalid_argument("each sentence needs one limit");
+  sentences_.reserve(sentences);
   live_.assign(sentences, {-1, 0, true});
-  for (int sentence = 0; sentence < sentences; ++sentence) rows_.add(kBos, sentence, sentence);
+  for (int sentence = 0; sentence < sentences; ++sentence) {
+    const int max_len = options.limits.empty() ? options.max_len : options.limits[sentence];
+    sentences_.push_back({max_len, std::pow(max_len, options.length_penalty)});
+    rows_.add(kBos, sentence, sentence);
+  }
 }
 
 Question Search::question() const {
@@ -48,7 +61,7 @@ void Search::advance(std::span<const Candidate> answers) {
     rank(sentences_[sentence], first, end, answers);
     finish(sentences_[sentence]);
     sentences_[sentence].low = !ranked_.empty() && ranked_[0].score < options_.lowest_score;
-    if (!stop() && !sentences_[sentence].low) keep(sentence);
+    if (!stop(sentences_[sentence]) && !sentences_[sentence].low) keep(sentence);
   }
   std::swap(rows_, next_rows_);
   std::swap(live_, next_live_);
@@ -89,7 +102,7 @@ void Search::finish(Sentence& sentence) {
   auto& finished = sentence.finished;
   for (const Extension& extension : ranked_) {
     const bool ended = extension.token == kEos;
-    if (!extension.may_finish || (!ended && length_ < options_.max_len)) continue;
+    if (!extension.may_finish || (!ended && length_ < sentence.max_len)) continue;
     const double merit = extension.score / penalty_;
     if (!sure(extension, finishing_)) {
       sentence.rival = std::max(sentence.rival, merit);
@@ -111,10 +124,10 @@ void Search::keep(int index) {
   // With no sure hypothesis to go on, the result is in doubt whatever follows.
   const auto vouched = [&](const Extension& e) { return e.token != kEos && sure(e, going_on_); };
   int room = std::ranges::any_of(ranked_, vouched) ? 2 * options_.beam : 0;
-  bars_.add_sentence((to_beat(sentence) - options_.margin) * longest_penalty_);
+  bars_.add_sentence((to_beat(sentence) - options_.margin) * sentence.longest_penalty);
   for (const Extension& extension : ranked_) {
     if (extension.token == kEos) continue;
-    if (room-- == 0 || best_merit(extension.score) <= to_beat(sentence))
+    if (room-- == 0 || sentence.best_merit(extension.score) <= to_beat(sentence))
       return let_go(sentence, extension.score);
     next_rows_.add(extension.token, extension.row, index);
     next_live_.push_back({extend(extension), extension.score, sure(extension, going_on_)});
@@ -122,9 +135,9 @@ void Search::keep(int index) {
   }
 }
 
-bool Search::stop() const {
+bool Search::stop(const Sentence& sentence) const {
   const auto ends = [](const Extension& e) { return e.may_finish && e.token == kEos; };
-  return length_ == options_.max_len || (options_.beam == 1 && std::ranges::any_of(ranked_, ends));
+  return length_ == sentence.max_len || (options_.beam == 1 && std::ranges::any_of(ranked_, ends));
 }
 
 bool Search::sure(const Extension& extension, const Edge& edge) const {
@@ -132,7 +145,7 @@ bool Search::sure(const Extension& extension, const Edge& edge) const {
 }
 
 void Search::let_go(Sentence& sentence, double score) const {
-  sentence.rival = std::max(sentence.rival, best_merit(score));
+  sentence.rival = std::max(sentence.rival, sentence.best_merit(score));
 }
 
 int Search::extend(const Extension& extension) {

@@ -14,8 +14,11 @@ struct SearchOptions {
   // For rounded scores. A result is in doubt if errors within the margin could have changed it, and
   // a sentence is given up once its scores fall below the lowest.
   double margin = 0, lowest_score = kNever;
+  std::vector<int> limits = {};  // If any: each sentence's own max_len.
 
   void check() const;  // Throws std::invalid_argument.
+  // The options for some of the sentences. Throws std::out_of_range.
+  SearchOptions only(std::span<const int> sentences) const;
 };
 
 struct Hypothesis {
@@ -61,26 +64,29 @@ class Search final : public Walk {
     bool truncated;
   };
   struct Sentence {
-    std::vector<Finished> finished;  // The n-best so far, among those that are sure.
-    double rival = kNever;           // The best merit open to a hypothesis that was let go.
+    int max_len;
+    double longest_penalty;
+    std::vector<Finished> finished = {};  // The n-best so far, among those that are sure.
+    double rival = kNever;                // The best merit open to a hypothesis that was let go.
     bool low = false;
+
+    // Scores only fall and the penalty only grows, so no continuation earns more than this.
+    double best_merit(double score) const { return score / longest_penalty; }
   };
 
   void rank(Sentence& sentence, int first_row, int end_row, std::span<const Candidate> answers);
   void finish(Sentence& sentence);
   void keep(int sentence);
-  bool stop() const;
+  bool stop(const Sentence& sentence) const;
 
   bool sure(const Extension& extension, const Edge& edge) const;
   void let_go(Sentence& sentence, double score) const;
   int extend(const Extension& extension);
   double to_beat(const Sentence& sentence) const;
-  // Scores only fall and the penalty only grows, so no continuation earns more than this.
-  double best_merit(double score) const { return score / longest_penalty_; }
 
   SearchOptions options_;
   int length_ = 1;  // Of the extensions being ranked.
-  double penalty_ = 1, longest_penalty_;
+  double penalty_ = 1;
   std::vector<Sentence> sentences_;
   std::vector<Node> nodes_;
   std::vector<Live> live_, next_live_;

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from s2sbench import scripting
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import BOS, SPECIAL_IDS
+from s2sbench.decoding.lengths import length_limit
 from s2sbench.decoding.loading import Member
 from s2sbench.errors import UsageError
 from s2sbench.model.seq2seq import Seq2Seq, restore_model, weights_of
@@ -45,7 +46,12 @@ class Exported(Seq2Seq):
         self.transforms = nn.ModuleList(map(_Transform, config.variant.transforms))
         self.source_index = {token: i for i, token in enumerate(config.source.tokens, SPECIAL_IDS)}
         self.target_tokens = config.target.texts
-        self.max_len = config.max_len
+        self.max_len, self.max_len_ratio = config.max_len, float(config.max_len_ratio)
+
+    @torch.jit.export
+    def length_limit(self, ids: list[int]) -> int:
+        """The most tokens to write for what `source_ids` gave."""
+        return length_limit(len(ids), self.max_len, self.max_len_ratio)
 
     @torch.jit.export
     def transform(self, ids: list[int]) -> list[int]:

@@ -42,7 +42,7 @@ def search(
     found, close, low = backend.search(sources, guarded, batch_size, rigour)
     for sentences, stricter in ((close, Rigour.exact), (low, Rigour.careful)):
         if sentences:
-            again = search(backend, _only(sources, sentences), options, batch_size, stricter)
+            again = search(backend, _only(sources, sentences), options.only(sentences), batch_size, stricter)
             for i, hypotheses in zip(sentences, again, strict=True):
                 found[i] = hypotheses
     return found

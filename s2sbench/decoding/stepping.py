@@ -96,7 +96,7 @@ class TorchBackend(Backend):
         found: dict[int, list[_core.Hypothesis]] = {}
         doubtful, low = [], []
         for rows, search in self._walk(
-            sources, batch_size, rigour, lambda rows: _core.Search(options, len(rows))
+            sources, batch_size, rigour, lambda rows: _core.Search(options.only(rows), len(rows))
         ):
             hypotheses, close_calls, low_scores = search.found()
             found.update(zip(rows, hypotheses, strict=True))

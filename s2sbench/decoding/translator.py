@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from s2sbench import _core
-from s2sbench.decoding import screening
-from s2sbench.decoding.backend import Backend, Ids, Sources
+from s2sbench.decoding import lengths, screening
+from s2sbench.decoding.backend import Backend, Ids, Sources, longest
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Transform
 from s2sbench.settings import DEFAULT_BATCH, DEFAULT_BEAM
@@ -28,6 +28,7 @@ class Translator:
         self.configs, self.engine = list(configs), engine
         self.target = configs[0].target
         self.max_len = max(config.max_len for config in configs)
+        self._within_max_len = min(lengths.longest_within(self.max_len, c.max_len_ratio) for c in configs)
         self._transforms = transforms
         screens_badly = precision == "screened" and not screening.screens_well(engine, configs)
         self.precision = "fp32" if screens_badly else precision
@@ -56,6 +57,14 @@ class Translator:
             raise UsageError("an ensemble reads one list of ids for each member, as source_ids gives them.")
         return [[source[member] for source in ids] for member in range(len(self.configs))]
 
+    def _limits(self, sources: Sources) -> list[int]:
+        """Each sentence's default limit: the highest that any member gives it."""
+        by_member = [
+            [lengths.length_limit(len(ids), config.max_len, config.max_len_ratio) for ids in member]
+            for config, member in zip(self.configs, sources, strict=True)
+        ]
+        return list(map(max, zip(*by_member, strict=True)))
+
     def search(
         self,
         ids: Sequence[Any],
@@ -66,9 +75,14 @@ class Translator:
         min_len: int = 0,
         length_penalty: float = 0.0,
     ) -> list[list[_core.Hypothesis]]:
-        """For each source, its `n_best` hypotheses, the best first."""
+        """For each source, its `n_best` hypotheses, the best first.
+
+        Without `max_len`, a long source may have a longer output than the model's own `max_len`.
+        """
         sources, length = self._by_member(ids), self.max_len if max_len is None else max_len
         options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty)
+        if max_len is None and longest(sources) >= self._within_max_len:
+            options = options.with_limits(self._limits(sources))
         if self.precision == "screened":
             return screening.search(self.engine, sources, options, batch_size)
         return self.engine.search(sources, options, batch_size, self._rigour)[0]
