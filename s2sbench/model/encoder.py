@@ -41,7 +41,7 @@ class Encoder(nn.Module):
         zero = x.new_zeros(ids.size(0), 1, hidden)
         hs, cs = [], []
         for layer in range(self.lstm.num_layers):
-            weights = self.lstm.weights()[4 * layer : 4 * layer + 4]
+            weights = self.lstm.layer_weights(layer)
             weights[0] = torch.cat([weights[0], shut.to(weights[0].dtype)], 1)
             x, state = self.lstm.run(
                 torch.cat([self.dropout(x), padding.to(x.dtype)], 2), [zero, zero], weights
@@ -57,7 +57,7 @@ class Encoder(nn.Module):
         last = (lengths - 1).clamp(min=0).view(-1, 1, 1).expand_as(zero)
         hs = []
         for layer in range(self.lstm.num_layers):
-            x, _ = self.lstm.run(self.dropout(x), [zero], self.lstm.weights()[4 * layer : 4 * layer + 4])
+            x, _ = self.lstm.run(self.dropout(x), [zero], self.lstm.layer_weights(layer))
             x = x * mask.unsqueeze(2)
             hs.append(x.gather(1, last))
         return x, [torch.cat(hs, 1)]
