@@ -1,10 +1,22 @@
-"""Work of fixed shapes, replayed as a CUDA graph. On the CPU it is simply called."""
+"""Replays a model's functions as CUDA graphs, each only once it has matched a plain call."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import torch
+from torch import Tensor, nn
+
+from s2sbench.capture import capture
+from s2sbench.machine import first_line
+from s2sbench.python_state import own_state, shared_state
+
+_MOST_GRAPHS = 256  # Further shapes are simply called.
+
+Outputs = Sequence[Any]  # Tensors, or None.
+Function = Callable[..., Outputs]
 
 
 def bucket(size: int, steps_per_doubling: int = 2) -> int:
@@ -15,55 +27,140 @@ def bucket(size: int, steps_per_doubling: int = 2) -> int:
 
 @contextmanager
 def quiet_cuda() -> Iterator[None]:
-    """Two things that torch warns of are meant: cuDNN gets one layer's weights, and warm-up is uncaptured."""
+    """cuDNN is meant to get one layer's weights at a time, which torch warns of."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
-        warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
         yield
 
 
+def random_mark(device: torch.device) -> Callable[[], None]:
+    """Returns a function that puts the device's random generator back to where it is now."""
+    generator = (
+        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    )
+    state = generator.get_state()
+
+    def rewind() -> None:
+        generator.set_state(state)
+
+    return rewind
+
+
+def _copy(targets: Outputs, values: Outputs) -> None:
+    for target, value in zip(targets, values, strict=True):
+        if target is not None or value is not None:
+            target.copy_(value)
+
+
+@dataclass
+class _Graph:
+    replay: Callable[[], None]
+    inputs: Outputs
+    outputs: Outputs
+    trusted: bool = False
+
+    def __call__(self, inputs: Outputs) -> Outputs:
+        _copy(self.inputs, inputs)
+        self.replay()
+        return self.outputs
+
+
 class Graphs:
-    """Makes replays that share their scratch memory, so each must leave its results in outside tensors."""
+    """One model's graphs, for each function and shape of inputs. One failure ends the use of them all."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
-        self.failure = ""  # Why capture was given up.
-        self._pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
-        self._anchor: torch.cuda.CUDAGraph | None = None
+    def __init__(self, model: nn.Module, agree: Callable[[Outputs, Outputs], bool]) -> None:
+        """`agree` tells whether some outputs are the expected ones, but for rounding."""
+        self.model, self.agree = model, agree
+        self.device = next(model.parameters()).device
+        self.failure = ""
+        self._graphs: dict[Hashable, _Graph | None] = {}  # None for a shape that has come only once.
+        self._buffers: dict[Hashable, Tensor] = {}
+        self._state: dict[str, str] = {}
 
-    def replay(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Each call does `work` once: the first few as it is, which warms it up, and the rest as a graph."""
-        calls, graph = 0, None
+    def call(self, function: Function, *inputs: Tensor) -> Outputs:
+        """`function(*inputs)`, whose outputs last until its next call.
 
-        def call() -> None:
-            nonlocal calls, graph
-            calls += 1
-            if calls == 4 and self._pool is not None and not self.failure:
-                graph = self._capture(work)
-            return graph.replay() if graph else work()
+        A shape's first call warms it up, and its second captures and checks it; both give a plain result.
+        """
+        key = function.__name__, *(tensor.shape for tensor in inputs)
+        graph = self._graphs.get(key)
+        if graph and graph.trusted:
+            with self.attempt():
+                return graph(inputs)
+        if self.failure:
+            return function(*inputs)
+        if key in self._graphs:
+            return self._check(key, function, inputs)
+        if len(self._graphs) < _MOST_GRAPHS:
+            self._graphs[key] = None
+        with self.watch():
+            return function(*inputs)
 
-        return call
+    def recheck(self) -> None:
+        """Each graph must match a plain call again before it is used."""
+        for graph in filter(None, self._graphs.values()):
+            graph.trusted = False
 
-    def _capture(self, work: Callable[[], None]) -> torch.cuda.CUDAGraph | None:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self.device)
-        mode = torch.cuda.get_sync_debug_mode()
+    def give_up(self, reason: str) -> None:
+        self.failure = self.failure or reason
+        self._graphs.clear()
+        self._buffers.clear()
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Around work that plain steps can do without: an error gives up the graphs, and goes no further."""
         try:
-            with (
-                torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"),
-                warnings.catch_warnings(),
-            ):
-                # Waiting for the device would spoil the capture; this raises before it can.
-                warnings.filterwarnings("ignore", "Synchronization debug mode")
-                torch.cuda.set_sync_debug_mode("error")
-                try:
-                    work()
-                finally:
-                    torch.cuda.set_sync_debug_mode(mode)
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError as error:
-            torch.cuda.set_stream(stream)
-            self.failure = str(error).strip().splitlines()[0]
-            return None
-        self._anchor = self._anchor or graph  # The pool ends with its last graph.
-        return graph
+            yield
+        except Exception as error:
+            self.give_up(first_line(error))
+
+    @contextmanager
+    def watch(self) -> Iterator[None]:
+        """Around the model's Python code. Comparing results would miss a branch that is seldom taken, so
+        the graphs are given up if anything changes that such a branch could depend on."""
+        before: dict[str, str] = {}
+        with self.attempt():
+            self._state = self._state or own_state(self.model)
+            before = self._state | shared_state(self.model)
+        yield
+        with self.attempt():
+            after = own_state(self.model) | shared_state(self.model)
+            changed = [name for name in after | before if after.get(name) != before.get(name)]
+            if changed:
+                self.give_up(f"{changed[0]} changes between steps")
+
+    def _check(self, key: Hashable, function: Function, inputs: Outputs) -> Outputs:
+        """Leaves the outputs and the random state of one plain call, whatever the graph does."""
+        to_start = random_mark(self.device)
+        with self.watch():
+            expected = function(*(tensor.clone() for tensor in inputs))  # It may change them in place.
+        if self.failure:
+            return expected
+        to_end = random_mark(self.device)
+        with self.attempt():
+            graph = self._graphs[key] = self._graphs[key] or self._capture(function, inputs, expected)
+            for stale in graph.outputs:
+                if stale is not None:
+                    stale.zero_()
+            to_start()
+            graph.trusted = self.agree(graph(inputs), expected)
+            if not graph.trusted:
+                self.give_up("a graph's results differed from a plain step's")
+        to_end()
+        return expected
+
+    def _capture(self, function: Function, inputs: Outputs, outputs: Outputs) -> _Graph:
+        inputs = self._buffered(inputs, f"inputs of {function.__name__}")
+        outputs = self._buffered(outputs, f"outputs of {function.__name__}")
+        graph = capture(lambda: _copy(outputs, function(*inputs)), self.device)
+        return _Graph(graph.replay, inputs, outputs)
+
+    def _buffered(self, tensors: Outputs, role: str) -> Outputs:
+        """Lasting copies. Graphs share those of one role and shape, so gradients are held only once."""
+        keys = [None if t is None else (role, i, t.shape, t.dtype) for i, t in enumerate(tensors)]
+        for key, tensor in zip(keys, tensors, strict=True):
+            if key and key not in self._buffers:
+                self._buffers[key] = torch.empty_like(tensor)
+        buffers = [self._buffers.get(key) for key in keys]
+        _copy(buffers, tensors)
+        return buffers

@@ -1,4 +1,4 @@
-"""The GPU path. Without a GPU, its bucketing and state handling run on CPU tensors."""
+"""Decoding on a GPU, or on a stand-in for one."""
 
 import importlib.util
 import os
@@ -10,25 +10,19 @@ import pytest
 import torch
 
 import s2sbench
-from s2sbench import UsageError, scripting
-from s2sbench.data.batches import Sentences
-from s2sbench.decoding import device as device_module
+from s2sbench import UsageError, replay, scripting
+from s2sbench.decoding import topk
 from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.export import export
-from s2sbench.decoding.topk import top_k, top_k_in_torch
+from s2sbench.decoding.topk import TopK, top_k_in_torch
 from s2sbench.decoding.translator import Translator
-from s2sbench.model.seq2seq import build_model
 from s2sbench.replay import bucket
-from s2sbench.settings import TrainSettings
-from s2sbench.training.captured import CapturedGradients
-from s2sbench.training.gradients import Gradients
-from s2sbench.training.step import TrainingStep
+from tests import gpu
+from tests.gpu import CUDA, GRAPH_DECODERS
 from tests.reference import assert_same
 from tests.support import ATTENTION, DECODERS, ROOT, SMALL, random_member, random_sources, translator
 
-gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
-DEVICES = ["cpu", pytest.param("cuda", marks=gpu)]
-CUDA = [DEVICES[1]]
+card, device = gpu.card, gpu.device  # Fixtures.
 TOP_K_SHAPES = [(5, 5), (33, 2), (5000, 40)]
 
 
@@ -41,6 +35,14 @@ def on_device(device, *variants, backend="eager", **sizes):
     return Translator(configs, [member.transform for member in members], engine, "fp32"), expected
 
 
+def assert_decodes_alike(model, expected, count=9, **options):
+    sources, options = random_sources(count), options | {"min_len": 4}  # So that shapes repeat.
+    for ours, theirs in zip(
+        model.search(sources, **options), expected.search(sources, **options), strict=True
+    ):
+        assert_same(ours, theirs)
+
+
 def torch_module(member, backend):
     return scripting.script(member.module, "it") if backend == "torchscript" else member.module
 
@@ -50,7 +52,6 @@ def test_buckets_are_few_and_tight():
     assert all(n <= bucket(n) < 1.5 * n + 1 for n in range(1, 5000))
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("backend", ["eager", "torchscript"])
 @pytest.mark.parametrize(
     "variants",
@@ -72,29 +73,72 @@ def test_the_device_stepper_agrees_with_the_cpu(device, backend, variants):
     assert model.engine.note == ""
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_plugin_that_cannot_be_captured_runs_and_says_so(device):
-    model, expected = on_device(device, f"{DECODERS}:Growing")
-    for ours, theirs in zip(model.search(random_sources(9)), expected.search(random_sources(9)), strict=True):
-        assert_same(ours, theirs)
+@pytest.mark.parametrize(
+    ("variant", "reason"),
+    [
+        (f"{DECODERS}:Growing", "changes shape"),
+        (f"{GRAPH_DECODERS}:ReadsBack", "synchronizing"),
+        (f"{GRAPH_DECODERS}:Counts", "model.decoder.calls changes"),
+    ],
+)
+def test_a_plugin_that_cannot_be_captured_runs_and_says_so(device, variant, reason):
+    model, expected = on_device(device, variant)
+    assert_decodes_alike(model, expected)
     assert "without CUDA graphs" in model.engine.note
+    assert reason in model.engine.note
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_graph_cache_is_bounded(device, monkeypatch):
-    monkeypatch.setattr(device_module, "_MOST_STAGES", 2)
-    model, expected = on_device(device, "peeky")
-    for count in (1, 2, 5, 9, 1):
-        assert_same(model.search(random_sources(count))[0], expected.search(random_sources(count))[0])
-    assert len(model.engine._stages) == 2
+def test_a_plugin_that_refuses_a_padded_source_gets_the_plain_one(device):
+    model, expected = on_device(device, f"{GRAPH_DECODERS}:NinePositions")
+    assert_same(model.search([[4] * 9])[0], expected.search([[4] * 9])[0])
+    assert "too wide" in model.engine.note
 
 
-def test_running_out_of_gpu_memory_says_what_to_change(monkeypatch):
+def test_a_plugin_that_reads_padding_gets_none_added(device):
+    model, expected = on_device(device, f"{DECODERS}:ReadsPadding")
+    assert_decodes_alike(model, expected, batch_size=1)
+    assert "padded batch" in model.engine.note
+
+
+@pytest.mark.parametrize(("fault", "reason"), [("skip", "differed"), ("raise", "launch failure")])
+def test_decoding_outlives_a_graph_that_goes_wrong(card, fault, reason):
+    model, expected = on_device("cpu", "peeky")
+    card.fault = fault
+    assert_decodes_alike(model, expected)
+    assert reason in model.engine.note
+
+
+def test_decoding_outlives_a_trusted_graphs_error(card):
+    model, expected = on_device("cpu", "peeky")
+    for card.fault in (None, None, "raise"):
+        assert_decodes_alike(model, expected)
+    assert "launch failure" in model.engine.note
+
+
+def test_after_two_calls_decoding_runs_no_python_of_the_models(card, monkeypatch):
+    model, expected = on_device("cpu", ATTENTION)
+    for _ in range(2):
+        assert_decodes_alike(model, expected)
+    for part in model.engine.modules[0].children():
+        monkeypatch.setattr(part, "forward", None)
+    assert_decodes_alike(model, expected)
+    assert model.engine.note == ""
+
+
+def test_graphs_are_bounded_in_number(card, monkeypatch):
+    monkeypatch.setattr(replay, "_MOST_GRAPHS", 8)
+    model, expected = on_device("cpu", "peeky")
+    for count in (1, 2, 5, 9) * 2:
+        assert_decodes_alike(model, expected, count)
+    assert 1 < len(card.graphs) <= 8
+
+
+def test_running_out_of_gpu_memory_says_what_to_change(card, monkeypatch):
     def run_out(*_):
         raise torch.OutOfMemoryError
 
     model, _ = on_device("cpu", "standard")
-    monkeypatch.setattr(device_module, "top_k", run_out)
+    monkeypatch.setattr(topk, "top_k_in_torch", run_out)
     with pytest.raises(UsageError, match="Lower --batch-size or --beam"):
         model.search([[4]])
 
@@ -117,42 +161,54 @@ def check_top_k(function, device):
             assert (tokens == wanted)[np.isfinite(values)].all()
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("function", [top_k, top_k_in_torch])
-def test_top_k_with_ties_and_banned_tokens(device, function):
-    check_top_k(function, device)
+def test_top_k_with_ties_and_banned_tokens(device):
+    check_top_k(top_k_in_torch, device)
+    top_k = TopK(topk.kernel_for(torch.device(device)) or top_k_in_torch)
+    check_top_k(top_k, device)
+    assert top_k.failure == ""
+
+
+def without_a_compiler(*_):
+    raise RuntimeError("Failed to find C compiler")
+
+
+def spoiling(tokens=lambda tokens: tokens, logp=lambda logp: logp):
+    def kernel(*question):
+        found = top_k_in_torch(*question)
+        return tokens(found[0]), logp(found[1])
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reason"),
+    [
+        (without_a_compiler, "C compiler"),
+        (spoiling(logp=lambda logp: logp - 0.01), "differed"),
+        (spoiling(tokens=lambda tokens: tokens.flip(1)), "differed"),
+        (spoiling(tokens=lambda tokens: tokens + 1000), "differed"),
+    ],
+)
+def test_a_kernel_that_fails_is_tried_once(card, monkeypatch, kernel, reason):
+    tries = []
+    monkeypatch.setattr(topk, "kernel_for", lambda _: lambda *question: tries.append(1) or kernel(*question))
+    model, expected = on_device("cpu", "standard")
+    assert_decodes_alike(model, expected)
+    assert len(tries) == 1
+    assert "without the Triton kernel" in model.engine.note
+    assert reason in model.engine.note
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 def test_the_triton_kernel_under_its_interpreter():
     code = "from s2sbench.decoding.topk_kernel import *; from tests.test_device import *\n"
-    code += "check_top_k(top_k_in_triton, 'cpu')"
+    code += "check_top_k(top_k := TopK(top_k_in_triton), 'cpu'); assert not top_k.failure, top_k.failure"
     subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
     )
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("variant", "vocabulary"), [("standard", 12), ("peeky", 1200), (ATTENTION, 2000)])
-@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
-def test_steps_of_fixed_shapes_learn_as_plain_ones_do(device, variant, vocabulary, optimizer):
-    config = random_member(variant, vocabulary).config
-    sources, targets = (
-        Sentences(random_sources(40)),
-        Sentences([[i % 8 + 4 for i in s] for s in random_sources(40, 1)]),
-    )
-    settings = TrainSettings(batch_size=16, optimizer=optimizer, train_precision="fp32", clip=0.5)
-    losses = []
-    for kind, where in ((Gradients, "cpu"), (CapturedGradients, device)):
-        torch.manual_seed(0)
-        stepper = TrainingStep(kind(build_model(config).to(where), sources, targets, settings))
-        losses.append([stepper(np.arange(40)[i % 3 * 16 :][:16], 0.1 / (i + 2)).item() for i in range(18)])
-        assert stepper.gradients.note == ""
-    assert losses[1] == pytest.approx(losses[0], rel=1e-4 if device == "cpu" else 2e-2)
-    assert losses[0][-3] < losses[0][0]
-
-
-@pytest.mark.parametrize("device", CUDA)
+@pytest.mark.parametrize("device", [CUDA])
 def test_a_file_exported_on_the_cpu_runs_on_the_gpu(tmp_path, device):
     member, sources = random_member(f"reverse+{ATTENTION}", gain=2), random_sources(20)
     export(member, tmp_path / "model.pt")
@@ -161,10 +217,13 @@ def test_a_file_exported_on_the_cpu_runs_on_the_gpu(tmp_path, device):
         assert_same(ours, theirs)
 
 
-@pytest.mark.parametrize("device", CUDA)
+@pytest.mark.parametrize("device", [CUDA])
 def test_a_run_on_the_gpu_gives_a_model_for_the_cpu(tmp_path, pairs_file, device):
     results = s2sbench.run(
-        **SMALL | {"device": device, "epochs": 12}, train=pairs_file, plugins=["reverse"], out=tmp_path
+        **SMALL | {"device": device, "epochs": 12, "optimizer": "adam"},
+        train=pairs_file,
+        plugins=["reverse"],
+        out=tmp_path,
     )
     assert not results["failures"]
     assert s2sbench.load(results.model("reverse")).translate(["ab cd"]) == ["AB CD"]

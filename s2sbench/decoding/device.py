@@ -1,112 +1,76 @@
-"""Decoding on a GPU: steps of a few fixed shapes, replayed as graphs between turns of the C++ search."""
+"""Decoding on a GPU: torch's steps between turns of the C++ search, as graphs where those match."""
 
 import copy
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from s2sbench import _core
-from s2sbench.decoding.backend import Sources
+from s2sbench.data.vocabulary import BOS, UNK
+from s2sbench.decoding import topk
+from s2sbench.decoding.backend import Ids, Sources
 from s2sbench.decoding.stepping import TorchBackend, take_rows
-from s2sbench.decoding.topk import top_k
 from s2sbench.errors import UsageError
 from s2sbench.model import output
-from s2sbench.replay import Graphs, bucket, quiet_cuda
+from s2sbench.replay import Graphs, Outputs, bucket, quiet_cuda
 from s2sbench.store.models import ModelConfig
 
-_MOST_STAGES, _MOST_STEP_SHAPES = 24, 64
+_NARROWEST = 8  # Of padded sources.
+
+
+def _agree(found: Outputs, expected: Outputs) -> bool:
+    pairs = zip(found, expected, strict=True)
+    return all(torch.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True) for ours, theirs in pairs)
 
 
 class _Member:
-    """One member's tensors. Graphs read and write these same ones at every replay."""
+    """One member's graphs, and its tensors during a batch."""
 
-    def __init__(self, module: Any, source: Tensor, lengths: Tensor, capacity: int) -> None:
-        self.module, self.source, self.lengths = module, source, lengths
-        state, constants = module.start(source, lengths)
-        self.context = module.context(state, constants).clone()
-        self.constants = [constant.clone() for constant in constants]
-        self.pool = [part.new_zeros(capacity, *part.shape[1:]) for part in state]
-        _, after = module.decoder(source[:, :1] * 0, state, constants)
-        self.grows = [part.shape for part in state] != [part.shape for part in after]
-        self.state = self.pool
+    def __init__(self, module: Any) -> None:
+        self.module, self.graphs = module, Graphs(module, _agree)
+        self.state: list[Tensor] = []
+        self.by_sentence: list[Tensor] = []  # The context, then the constants.
+        self._state_parts = 0  # How many of `_start`'s outputs are the state.
 
-    def start(self) -> None:
-        state, constants = self.module.start(self.source, self.lengths)
-        self.context.copy_(self.module.context(state, constants))
-        for kept, constant in zip(self.constants, constants, strict=True):
-            kept.copy_(constant)
-        self._keep(state)
+    def start(self, source: Tensor, lengths: Tensor) -> None:
+        outputs = list(self.graphs.call(self._start, source, lengths))
+        self.state, self.by_sentence = outputs[: self._state_parts], outputs[self._state_parts :]
 
-    def _keep(self, state: list[Tensor]) -> None:
-        if self.grows:
-            self.state = state
-            return
-        for kept, part in zip(self.pool, state, strict=True):
-            kept[: len(part)].copy_(part)
+    def step(self, parents: Tensor, tokens: Tensor, owners: Tensor) -> Tensor:
+        """Returns each row's logits."""
+        state = take_rows(self.state, parents)
+        logits, *self.state = self.graphs.call(self._step, tokens, owners, *state, *self.by_sentence)
+        if [part.shape for part in state] != [part.shape for part in self.state]:
+            self.graphs.give_up("the decoder's state changes shape from step to step")
+        return logits
 
-    def logits(self, parents: Tensor, tokens: Tensor, owners: Tensor) -> Tensor:
-        state, constants = take_rows(self.state, parents), take_rows(self.constants, owners)
-        features, state = self.module.decoder(tokens.unsqueeze(1), state, constants)
-        self._keep(state)
-        return output.logits(self.module.decoder.fc, features[:, 0], self.context, owners)
+    def _start(self, source: Tensor, lengths: Tensor) -> Outputs:
+        state, constants = self.module.start(source, lengths)
+        self._state_parts = len(state)
+        return [*state, self.module.context(state, constants), *constants]
 
+    def _step(self, tokens: Tensor, owners: Tensor, *tensors: Tensor) -> Outputs:
+        state, (context, *constants) = list(tensors[: len(self.state)]), tensors[len(self.state) :]
+        features, state = self.module.decoder(tokens.unsqueeze(1), state, take_rows(constants, owners))
+        return [output.logits(self.module.decoder.fc, features[:, 0], context, owners), *state]
 
-class _Stage:
-    """Everything for batches of one shape: so many sentences, so wide, with so many rows at most."""
+    def check_padding(self) -> None:
+        """Graphs need spare rows and columns, which must leave a sentence's logits as they are."""
+        with self.graphs.attempt():
+            if not _agree([self._first_logits(2, _NARROWEST)], [self._first_logits(1, 1)]):
+                self.graphs.give_up("a padded batch's logits differed from a plain one's")
 
-    def __init__(self, members: list[_Member], graphs: Graphs) -> None:
-        self.members, self.graphs = members, graphs
-        if any(member.grows for member in members):
-            graphs.failure = "its state changes shape from step to step"
-        self.start = graphs.replay(self._start)
-        self._steps: dict[tuple[int, int, bool, bool], tuple[Any, Callable[[], None], Any, Any]] = {}
-
-    def _start(self) -> None:
-        for member in self.members:
-            member.start()
-
-    def _make_step(self, rows: int, k: int, allow_eos: bool, forced: bool) -> Any:
-        device = self.graphs.device
-        pinned = device.type == "cuda"
-        inputs = torch.zeros(4, rows, dtype=torch.int64, pin_memory=pinned)
-        tokens = torch.zeros(rows, k, dtype=torch.int32, pin_memory=pinned)
-        logp = torch.zeros(rows, k, pin_memory=pinned)
-
-        def step() -> None:
-            parents, previous, owners, given = inputs.to(device, non_blocking=True)
-            each = [member.logits(parents, previous, owners) for member in self.members]
-            logits = each[0] if len(each) == 1 else output.mean_logp(each)
-            if forced:
-                found = given[:, None], logits.log_softmax(1).gather(1, given[:, None])
-            else:
-                found = top_k(logits, k, allow_eos)
-            tokens.copy_(found[0].int(), non_blocking=True)
-            logp.copy_(found[1], non_blocking=True)
-
-        return inputs.numpy(), self.graphs.replay(step), tokens.numpy(), logp.numpy()
-
-    def advance(self, walk: _core.Walk, vocabulary: int) -> None:
-        rows, given = len(walk), walk.given
-        shape = bucket(rows), min(walk.k, vocabulary), walk.allow_eos, len(given) > 0
-        if shape not in self._steps:
-            if len(self._steps) == _MOST_STEP_SHAPES:
-                self._steps.clear()
-            self._steps[shape] = self._make_step(*shape)
-        inputs, step, tokens, logp = self._steps[shape]
-        inputs[:3, :rows] = walk.parents, walk.tokens, walk.sentences
-        inputs[3, : len(given)] = given
-        inputs[:, rows:] = 0
-        step()
-        if self.graphs.device.type == "cuda":
-            torch.cuda.current_stream().synchronize()
-        if np.isnan(logp[:rows]).any():
-            raise UsageError("the model's logits are not finite")
-        walk.advance(tokens[:rows], logp[:rows])
+    def _first_logits(self, rows: int, width: int) -> Tensor:
+        source = torch.zeros(rows, width, dtype=torch.int64, device=self.graphs.device)
+        source[:, 0] = UNK
+        zeros = source.new_zeros(rows)
+        self.start(source, zeros + 1)
+        return self.step(zeros, zeros + BOS, zeros)[0]
 
 
 @contextmanager
@@ -124,9 +88,10 @@ def _without_tf32() -> Iterator[None]:
             knob.fp32_precision = precision
 
 
-def _on(device: str, module: Any) -> Any:
-    """A module that has to move is copied: another backend may be using it."""
-    return (copy.deepcopy(module) if next(module.parameters()).is_cpu else module).to(device)
+def _on(device: torch.device, module: Any) -> Any:
+    """Leaves `module` as it is, since it may be in training. Even to its own device, `to` would move
+    recurrent weights to new memory, away from the graphs that read them."""
+    return module if next(module.parameters()).device == device else copy.deepcopy(module).to(device)
 
 
 class DeviceBackend(TorchBackend):
@@ -135,46 +100,62 @@ class DeviceBackend(TorchBackend):
     ) -> None:
         super().__init__(name, modules, configs, threads)
         self.device = device
-        self._graphs = Graphs(torch.device(device))
-        self._stages: OrderedDict[tuple[int, int, int], _Stage] = OrderedDict()
+        self._card = torch.empty(0, device=device).device  # With its index.
         with self.running(threads):
-            self.modules = [_on(device, module) for module in modules]
+            self.modules = [_on(self._card, module) for module in modules]
+            self._members = [_Member(module) for module in self.modules]
+            self._top_k = topk.TopK(topk.kernel_for(self._card))
+            for member in self._members:
+                member.check_padding()
 
     @property
     def note(self) -> str:  # type: ignore[override]
-        return self._graphs.failure and f"decoded without CUDA graphs, since {self._graphs.failure}"
+        failures = [("CUDA graphs", member.graphs.failure) for member in self._members]
+        failures.append(("the Triton kernel", self._top_k.failure))
+        return "; ".join(dict.fromkeys(f"decoded without {what}: {why}" for what, why in failures if why))
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:
         with super().running(threads), ExitStack() as stack, _without_tf32(), quiet_cuda():
             if self.device != "cpu":
-                stack.enter_context(torch.cuda.device(self.device))
+                stack.enter_context(torch.cuda.device(self._card))
             try:
                 yield
             except torch.OutOfMemoryError as error:
-                self._stages.clear()
                 raise UsageError(
                     "the GPU is out of memory. Lower --batch-size or --beam, or use --device cpu."
                 ) from error
 
     def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
-        count = bucket(len(sources[0]))
-        width = bucket(max(8, *(len(ids) for each in sources for ids in each)))
-        rows = len(walk) if len(walk.given) else count * walk.k
-        shape = count, width, bucket(max(count, rows))
-        padded = [
-            self.pad(m, [*each, *[each[0]] * (count - len(each))], width) for m, each in enumerate(sources)
-        ]
-        stage = self._stages.pop(shape, None)
-        if stage is None:
-            members = [_Member(m, p[0], p[1], shape[2]) for m, p in zip(self.modules, padded, strict=True)]
-            stage = _Stage(members, self._graphs)
-        self._stages[shape] = stage
-        if len(self._stages) > _MOST_STAGES:
-            self._stages.popitem(last=False)
-        for member, (source, lengths) in zip(stage.members, padded, strict=True):
-            member.source.copy_(source)
-            member.lengths.copy_(lengths)
-        stage.start()
+        for index, sentences in enumerate(sources):
+            self._start(index, sentences)
         while len(walk):
-            stage.advance(walk, len(self.configs[0].target))
+            logits = self._logits(walk)
+            if len(walk.given):
+                tokens = torch.tensor(walk.given, dtype=torch.int64, device=self._card)[:, None]
+                logp = logits.log_softmax(1).gather(1, tokens)
+            else:
+                tokens, logp = self._top_k(logits, min(walk.k, logits.size(1)), walk.allow_eos)
+            logp = logp.cpu()
+            if logp.isnan().any():
+                raise UsageError("the model's logits are not finite")
+            walk.advance(tokens.cpu().int().numpy(), logp.numpy())
+
+    def _start(self, index: int, sentences: Sequence[Ids]) -> None:
+        """For graphs, spare sentences repeat real ones."""
+        member, (source, lengths) = self._members[index], self.pad(index, sentences)
+        if not member.graphs.failure:
+            rows = torch.arange(bucket(len(source)), device=self._card) % len(source)
+            spare = bucket(max(_NARROWEST, source.size(1))) - source.size(1)
+            with member.graphs.attempt():
+                return member.start(functional.pad(source[rows], (0, spare)), lengths[rows])
+        return member.start(source, lengths)
+
+    def _logits(self, walk: _core.Walk) -> Tensor:
+        """For graphs, spare rows repeat the last."""
+        rows = len(walk)
+        spare = 0 if all(member.graphs.failure for member in self._members) else bucket(rows) - rows
+        inputs = np.pad(np.stack([walk.parents, walk.tokens, walk.sentences]), [(0, 0), (0, spare)], "edge")
+        parents, tokens, owners = torch.from_numpy(inputs).to(self._card, torch.int64)
+        each = [member.step(parents, tokens, owners)[:rows] for member in self._members]
+        return each[0] if len(each) == 1 else output.mean_logp(each)

@@ -1,20 +1,27 @@
 """The output head on a device: log-softmax and top-k."""
 
+from collections.abc import Callable
 from importlib import util
 
 import torch
 from torch import Tensor
 
 from s2sbench.data.vocabulary import BOS, EOS, PAD
+from s2sbench.machine import first_line
 
-_HAS_TRITON = util.find_spec("triton") is not None
+Kernel = Callable[[Tensor, int, bool], tuple[Tensor, Tensor]]
+
+
+def _allowed_logp(logits: Tensor, allow_eos: bool) -> Tensor:
+    logp = logits.log_softmax(1)
+    for token in (PAD, BOS) if allow_eos else (PAD, BOS, EOS):
+        logp[:, token].fill_(-torch.inf)
+    return logp
 
 
 def top_k_in_torch(logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Tensor]:
     """Each row's best tokens and their log-probabilities; the lower id wins a tie."""
-    logp = logits.log_softmax(1)
-    for token in (PAD, BOS) if allow_eos else (PAD, BOS, EOS):
-        logp[:, token].fill_(-torch.inf)
+    logp = _allowed_logp(logits, allow_eos)
     # topk leaves ties in any order, so it ranks integers: the value's bits, then the id.
     ids = torch.arange(logp.size(1), device=logp.device)
     keys = (logp.abs().view(torch.int32).long() << 32) | ids
@@ -22,9 +29,48 @@ def top_k_in_torch(logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Ten
     return tokens, logp.gather(1, tokens)
 
 
-def top_k(logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Tensor]:
-    if logits.is_cuda and _HAS_TRITON:
-        from s2sbench.decoding.topk_kernel import top_k_in_triton
+def _top_k_in_triton(logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Tensor]:
+    """Triton is imported only here, where its failure is survived."""
+    from s2sbench.decoding.topk_kernel import top_k_in_triton
 
-        return top_k_in_triton(logits, k, allow_eos)
-    return top_k_in_torch(logits, k, allow_eos)
+    return top_k_in_triton(logits, k, allow_eos)
+
+
+def kernel_for(device: torch.device) -> Kernel | None:
+    return _top_k_in_triton if device.type == "cuda" and util.find_spec("triton") else None
+
+
+def _is_top_k(tokens: Tensor, logp: Tensor, logits: Tensor, k: int, allow_eos: bool) -> bool:
+    """Tokens may swap where only rounding parts them."""
+    _, expected = top_k_in_torch(logits, k, allow_eos)
+    used = expected.isfinite()
+    known = tokens.long().clamp(0, logits.size(1) - 1)  # On a GPU, a bad index would end the process.
+    ids = torch.where(used, known, -1 - torch.arange(k, device=known.device))
+    of_tokens = _allowed_logp(logits, allow_eos).gather(1, known)
+    return (
+        torch.equal(known[used], tokens.long()[used])
+        and bool(ids.sort(1).values.diff(dim=1).all())
+        and torch.allclose(logp, expected, 1e-5, 1e-4)
+        and torch.allclose(of_tokens[used], expected[used], 1e-6, 1e-6)
+    )
+
+
+class TopK:
+    """`top_k_in_torch`, or a kernel once it has matched that on one model's logits."""
+
+    def __init__(self, kernel: Kernel | None) -> None:
+        self._kernel = kernel
+        self._checked: set[tuple[int, bool]] = set()
+        self.failure = ""
+
+    def __call__(self, logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Tensor]:
+        if self._kernel and not self.failure:
+            try:
+                found = self._kernel(logits, k, allow_eos)
+                if (k, allow_eos) in self._checked or _is_top_k(*found, logits, k, allow_eos):
+                    self._checked.add((k, allow_eos))
+                    return found
+                self.failure = "its results differed from torch's"
+            except Exception as error:  # Triton needs a C compiler, Python's headers and a recent card.
+                self.failure = first_line(error)
+        return top_k_in_torch(logits, k, allow_eos)
