@@ -1,6 +1,8 @@
+import json
 import random
 import re
 import unicodedata
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,12 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from s2sbench import UsageError, limits
-from s2sbench.data import corpus, downloads, generated
+from s2sbench.data import corpus, downloads, generated, splits
 from s2sbench.data.batches import Sentences, epoch_batches
-from s2sbench.data.tokenizers import Characters, SentencePiece, Tutorial, Words
+from s2sbench.data.tasks import SUITES, TASKS
+from s2sbench.data.tokenizers import Characters, Jamo, SentencePiece, Tagged, Tutorial, Words
 from s2sbench.data.vocabulary import UNK, Vocabulary
 from s2sbench.settings import DataSettings, build
 from s2sbench.settings import given as checked
+
+NUMBERED = [(f"Source {i}.", f"Target {i}.") for i in range(40)]
 
 
 def load(**settings):
@@ -26,10 +31,16 @@ def written(folder, pairs):
     return folder / "pairs.tsv"
 
 
-@pytest.mark.parametrize("tokenizer", [Words(), Characters()])
-@given(st.text("ab1 \t\n.,'«»-?。한िे_", max_size=14))
+@pytest.mark.parametrize("tokenizer", [Words(), Characters(), Jamo(), Tagged()])
+@given(st.text("abA;1 \t\n.,'«»-?。한िे_", max_size=14))
 def test_tokenizers_are_reversible(tokenizer, text):
     assert tokenizer.join(tokenizer.split(text)) == " ".join(text.split())
+
+
+@given(st.lists(st.text("ab \t.,'-", max_size=9), max_size=5))
+def test_counting_words_equals_splitting_each_text(texts):
+    split = Counter(token for text in texts for token in Words().split(text))
+    assert list(Words().count(texts).items()) == list(split.items())
 
 
 def test_words_are_split_from_punctuation():
@@ -84,6 +95,19 @@ def made_up(alphabet, words, vocabulary, count=1500):
         (made_up("abcdefg", 1, 9000), "chars", "exact_match"),
         (made_up("0123456789", 1, 50), "chars", "exact_match"),
         (made_up("ABC", 5, 30), "words", "exact_match"),
+        (made_up("กขคงจฉชซ", 1, 9000), "chars", "chrf"),
+        (made_up("ກຂຄງຈຊຍດ", 1, 40), "chars", "chrf"),
+        ([text.replace(" ", "(=O)") for text in made_up("CNO", 4, 30)], "chars", "exact_match"),
+        (made_up("abcdefg", 3, 300), "words", "chrf"),
+        ([f"see ( {text} )" for text in made_up("abcdefg", 4, 300)], "words", "exact_match"),
+        (
+            ["SELECT {} FROM {} JOIN {}".format(*t.split()) for t in made_up("abcde", 3, 400)],
+            "words",
+            "exact_match",
+        ),
+        ([f"It (yes) is {text}." for text in made_up("abcdefg", 4, 300)], "words", "bleu"),
+        ([f"{text}@@ s ." for text in made_up("abcdefg", 6, 9000)], "spaces", "bleu"),
+        ([f"▁{text.replace(' ', ' s ▁')}" for text in made_up("abcdefg", 6, 9000)], "spaces", "bleu"),
     ],
 )
 def test_the_tokenizer_and_the_metric_suit_the_text(tmp_path, targets, tokenizer, metric):
@@ -122,13 +146,167 @@ def test_swap_max_pairs_and_vocabulary_limits(tmp_path):
     assert load(train=path, min_count=2, **spaces).source.tokens == ["s"]
 
 
-def test_input_past_the_limits_is_refused(tmp_path, monkeypatch):
-    path = written(tmp_path, [(f"a{i} " * 2049, "b.") for i in range(9)])
-    with pytest.raises(UsageError, match="2,049 tokens, over the limit"):
-        _ = load(train=path, source_tokenizer="spaces").train_ids
+def test_too_many_tokens_for_a_vocabulary_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "VOCABULARY", 5)
     with pytest.raises(UsageError, match="over the limit of 5"):
-        load(train=path, source_tokenizer="spaces")
+        load(train=written(tmp_path, NUMBERED), source_tokenizer="spaces")
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize(("split", "tokens"), [("train", 2049), ("valid", 16_385), ("test", 16_385)])
+def test_an_overlong_line_in_any_split_is_refused_with_its_place(tmp_path, split, tokens, side):
+    pair = ["b.", "b."]
+    pair[side] = "a " * tokens
+    (tmp_path / "long.tsv").write_text("a.\tb.\n\n" + "\t".join(pair) + "\nc.\td.\ne.\tf.\n")
+    files = {"train": written(tmp_path, NUMBERED), split: tmp_path / "long.tsv"}
+    with pytest.raises(UsageError, match=f"long.tsv, line 3: the .* has {tokens:,} tokens, over the limit"):
+        load(**files, source_tokenizer="spaces", target_tokenizer="spaces")
+
+
+@pytest.mark.parametrize(("words", "tokenizer"), [(900, "sentencepiece"), (900, "auto"), (1900, "auto")])
+def test_long_articles_load(tmp_path, words, tokenizer):
+    articles = made_up("abcdefghijklmnop", words, 4 * words, count=12)
+    loaded = load(
+        train=written(tmp_path, [(text, "Short.") for text in articles]), source_tokenizer=tokenizer
+    )
+    assert min(len(text) for text in articles) > 4192
+    assert all(loaded.source.decode(loaded.source.encode(text)) == text for text, _ in loaded.splits["train"])
+
+
+def test_a_lemmas_letters_and_each_tag_are_tokens(tmp_path):
+    lemmas = made_up("abcdefg", 1, 500, count=300)
+    (tmp_path / "a.tsv").write_text("".join(f"{lemma}\thas {lemma}ed\tV;V.PTCP;3\n" for lemma in lemmas))
+    loaded = load(train=tmp_path / "a.tsv", columns="1+3,2")
+    assert loaded.source.tokenizer.split("ab\tV;V.PTCP;3") == ["a", "b", " ", "V", ";", "V.PTCP", ";", "3"]
+    assert (loaded.target.tokenizer.name, loaded.suggested_settings()["metric"]) == ("chars", "exact_match")
+    assert load(train=tmp_path / "a.tsv", columns="1+3,2", swap=True).describe()["tokenizers"] == [
+        "chars",
+        "tagged",
+    ]
+
+
+@pytest.mark.parametrize("tokenizer", ["chars", "spaces", "sentencepiece"])
+@pytest.mark.parametrize("targets", [made_up("ABC", 5, 30), made_up("abcdefg", 6, 300)])
+def test_a_tokenizer_changes_no_other_default(tmp_path, targets, tokenizer):
+    path = written(tmp_path, [(f"{i}.", target) for i, target in enumerate(targets)])
+    usual = load(train=path).suggested_settings()
+    assert load(train=path, target_tokenizer=tokenizer).suggested_settings() == usual
+
+
+@pytest.mark.parametrize(
+    ("settings", "note"),
+    [
+        ({"swap": True}, "--swap changed these defaults: metric bleu → exact_match"),
+        ({"recipe": "sutskever"}, "--recipe changed these defaults: .*optimizer adam → sgd"),
+        ({"max_pairs": 100}, "--max-pairs changed these defaults: .*→"),
+    ],
+)
+def test_defaults_that_a_flag_changed_are_noted(tmp_path, settings, note):
+    path = written(tmp_path, [(f"{i}.", text) for i, text in enumerate(made_up("abcdefg", 6, 300, 6000))])
+    assert re.search(note, "\n".join(load(train=path, **settings).notes))
+    assert "changed" not in "\n".join(load(train=path).notes)
+
+
+def test_one_file_as_validation_and_test_pairs_draws_a_caution(tmp_path):
+    train, held_out = written(tmp_path, NUMBERED), tmp_path / "held-out.tsv"
+    held_out.write_text("a.\tb.\n")
+    assert any(note.startswith("caution") for note in load(train=train, valid=held_out, test=held_out).notes)
+    assert not any(note.startswith("caution") for note in load(train=train, valid=train, test=held_out).notes)
+
+
+def test_near_duplicates_stay_on_one_side_and_count_as_overlap(tmp_path):
+    texts = made_up("abcdefg", 4, 300, count=200)
+    spellings = [(f"{text}.", text.upper(), f"¿{text.replace(' ', ', ')} ?") for text in texts]
+    path = written(tmp_path, [(source, f"{i}.") for i, group in enumerate(spellings) for source in group])
+    loaded = load(train=path)
+    sides = [{target for _, target in pairs} for pairs in loaded.splits.values()]
+    assert [len(side) for side in sides] == [180, 10, 10]
+    assert splits.overlap(loaded.splits["test"], loaded.train_fingerprints()) == 0
+    by_pair = load(train=path, split="random")
+    assert splits.overlap(by_pair.splits["test"], by_pair.train_fingerprints()) > 0.8
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        ["1+23", "12+3", "1-23", "1*23"],
+        ["C1CCCCC1", "c1ccccc1", "CC(C)O", "CCCO", "C=CCO"],
+        ["What is 3 - 2?", "What is 3 * 2?", "What is 32?", "What is 3.2?", "What is -32?"],
+        ["12/11/1990", "12.11.1990", "1/21/1990", "12/1/1990"],
+        ["?", "!"],
+    ],
+)
+def test_sources_whose_case_or_punctuation_is_the_content_stay_apart(sources):
+    assert list(splits.groups(sources)) == sources
+    assert splits.overlap([(sources[1], "")], splits.fingerprints([sources[0], *sources[2:]])) == 0
+
+
+def test_fingerprints_of_whole_sources_alone_still_give_the_overlap():
+    assert splits.overlap([("Go.", ""), ("Hi.", "")], {0xC6E45C93D5542CF1}) == 0.5
+
+
+def test_no_test_date_is_a_training_date_in_another_case():
+    dates = load(task="dates").splits
+    assert {s.lower() for s, _ in dates["test"]}.isdisjoint(s.lower() for s, _ in dates["train"])
+
+
+def test_the_published_split_of_addition_stays():
+    assert load(task="addition").digest().startswith("9c53beee16c0463e")
+
+
+def test_the_published_split_of_tatoeba_stays(public_data):
+    assert load(task="tatoeba-fra").digest().startswith("d6ca879523f2c984")
+
+
+def read_as_the_run(folder, trained, text, described=None, **settings):
+    (folder / "new.csv").write_text(text)
+    described = json.loads(json.dumps(trained.describe())) if described is None else described
+    tokenizers = trained.source.tokenizer, trained.target.tokenizer
+    return corpus.read_test(DataSettings(test=folder / "new.csv", **settings), described, *tokenizers, [])[1]
+
+
+@pytest.mark.parametrize(
+    ("header", "settings", "text"),
+    [
+        ([], {"columns": "2,1"}, "Va.,Go.\n"),
+        ([], {"swap": True}, "Va.,Go.\n"),
+        ([("english", "french")], {}, "french,english\nVa.,Go.\n"),
+        ([("left", "right")], {"columns": "2,1", "header": True}, "right,left\nGo.,Va.\n"),
+    ],
+)
+def test_a_new_test_file_is_read_as_the_training_file_was(tmp_path, header, settings, text):
+    trained = load(train=written(tmp_path, header + NUMBERED), **settings)
+    (tmp_path / "pairs.tsv").unlink()
+    assert read_as_the_run(tmp_path, trained, text) == [("Go.", "Va.")]
+
+
+def test_a_new_test_file_takes_its_own_flags_and_needs_no_stored_layout(tmp_path):
+    trained = load(train=written(tmp_path, NUMBERED), columns="2,1", source_tokenizer="chars")
+    assert read_as_the_run(tmp_path, trained, "Go.,Va.\n", columns=("1", "2")) == [("Go.", "Va.")]
+    assert read_as_the_run(tmp_path, trained, "Go.,Va.\n", described={}) == [("Go.", "Va.")]
+    with pytest.raises(UsageError, match=r"new.csv, line 2: the source has 20,000 tokens"):
+        read_as_the_run(tmp_path, trained, "a.,b.\nc.," + "d" * 20_000)
+
+
+@pytest.mark.parametrize(("suite", "words"), [("g2p-low", 800), ("g2p-medium", 8000)])
+def test_each_g2p_language_has_its_standard_splits(public_data, suite, words):
+    assert len(SUITES[suite]) == 10
+    for task in SUITES[suite]:
+        assert list(map(len, load(task=task).splits.values())) == [words, words // 8, words // 8]
+        assert TASKS[task].defaults["metric"] == "word_error"
+
+
+def test_g2p_files_read_as_a_users_own_raise_no_question(public_data):
+    for task in SUITES["g2p-low"] + SUITES["g2p-medium"]:
+        _, size, language = task.split("-")
+        for split, name in (("train", "train"), ("valid", "dev"), ("test", "test")):
+            path = downloads.fetch(f"g2p/{size}/{language}_{name}.tsv")
+            assert corpus.read(DataSettings(train=path))["train"].pairs == TASKS[task].read()[split].pairs
+
+
+def test_korean_shows_its_letters():
+    assert TASKS["g2p-medium-kor"].defaults["source_tokenizer"] == "jamo"
+    assert list(Jamo().split("한é")) == ["\u1112", "\u1161", "\u11ab", "é"]
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=90), st.integers(1, 9), st.integers(1, 4))
@@ -170,10 +348,10 @@ def test_generated_tasks():
     ],
 )
 def test_public_tasks_keep_every_pair_and_their_standard_splits(public_data, task, pairs, test, first):
-    splits = load(task=task).splits
-    assert (sum(map(len, splits.values())), len(splits["test"])) == (pairs, test)
-    assert first in (None, splits["train"][0])
-    assert task != "scan-jump" or splits["train"].count(("jump", "I_JUMP")) == 1467
+    found = load(task=task).splits
+    assert (sum(map(len, found.values())), len(found["test"])) == (pairs, test)
+    assert first in (None, found["train"][0])
+    assert task != "scan-jump" or found["train"].count(("jump", "I_JUMP")) == 1467
 
 
 def test_a_public_file_with_the_wrong_hash_is_refused(tmp_path, monkeypatch):

@@ -37,12 +37,37 @@ def test_bleu_and_chrf_equal_sacrebleus_with_every_reference():
 
 
 @pytest.mark.parametrize(
-    ("text", "name"), [("今天又下雨了。", "zh"), ("今日は雨です。", "char"), ("오늘 비가 온다.", "char")]
+    ("text", "name"),
+    [
+        ("ฉันอยากซื้อบ้าน", "char"),
+        ("今天又下雨了。", "zh"),
+        ("今日は雨です。", "char"),
+        ("오늘 비가 온다.", "char"),
+    ],
 )
 def test_bleus_tokenizer_suits_the_script(text, name):
     references = References([("a", text)], Tokenizer())
     assert scores(references.statistics([text]))["bleu"] == pytest.approx(100)
     assert f"tok:{name}|" in references.signatures()["bleu"]
+
+
+@pytest.mark.parametrize(
+    ("reference", "output"),
+    [
+        ("the ket@@ tle is very ho@@ t now", "the k@@ ettle is very ho@@ ly no@@"),
+        ("▁the ▁ket tle ▁is ▁very ▁ho t ▁now", "▁the ▁k ettle ▁is ▁very ▁ho ly ▁no"),
+        ("the ket ##tle is very ho ##t now", "the k ##ettle is very ho ##ly no"),
+        ("▁the ▁ket tle ▁is ▁very ▁ho t ▁now", "the kettle is very holy no"),
+        ("the kettle is very hot now", "the k@@ ettle is very ho@@ ly no"),
+    ],
+)
+def test_segmented_text_is_scored_joined(reference, output):
+    references = References([("a", reference)], Tokenizer())
+    joined = References([("a", "the kettle is very hot now")], Tokenizer())
+    assert scores(references.statistics([output])) == scores(
+        joined.statistics(["the kettle is very holy no"])
+    )
+    assert references.targets == [[reference]]
 
 
 @pytest.mark.parametrize("unseen", ["zebra", "<unk>"])

@@ -22,9 +22,11 @@ def command(
     from s2sbench.report.wording import visible
 
     given = options.given(settings | {"config": config})
-    data = options.build(options.DataSettings, given, corpus.defaults(given))
+    defaults = corpus.defaults(given)
+    data = options.build(options.DataSettings, given, defaults)
     if not dump:
-        show_corpus(corpus.load_corpus(data), make_console(), suggest=not data.task)
+        loaded = corpus.load_corpus(data)
+        show_corpus(loaded, make_console(), None if data.task else loaded.suggested_settings() | defaults)
         return
     for reading in corpus.read(data).values():
         write_lines(json.dumps({"source": s, "target": t}, ensure_ascii=False) for s, t in reading.pairs)

@@ -18,9 +18,10 @@ def command(
     encoding: common.Encoding = None,
 ) -> None:
     """Write the log-probability of each target given its source, one a line."""
-    from s2sbench.data.readers import aligned_lines
+    from s2sbench.data.parallel import aligned_lines
     from s2sbench.decoding.loading import load
 
-    sources, targets = aligned_lines(source, target, encoding)
+    pairs = aligned_lines(source, target, encoding)
+    sources, targets = ([pair[side] for pair in pairs] for side in range(2))
     translator = load(models, backend, device, precision, threads, plugins)
     common.write_lines(f"{score:.6f}" for score in translator.score(sources, targets))

@@ -2,22 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from s2sbench import limits
-from s2sbench.data import splits, suggest
+from s2sbench._core import MAX_LENGTH
+from s2sbench.data import kinds, splits
 from s2sbench.data.batches import Sentences
+from s2sbench.data.defaults import suggest_sizes
+from s2sbench.data.notes import changed_defaults, reused_validation, validation_caution
 from s2sbench.data.pairs import Pair, Reading
 from s2sbench.data.readers import SPLITS, read_files
+from s2sbench.data.suggest import are_tagged_words, choose_tokenizer
 from s2sbench.data.tasks import TASKS
-from s2sbench.data.tokenizers import Tokenizer, make_tokenizer
+from s2sbench.data.tokenizers import Characters, Tagged, Tokenizer, make_tokenizer
 from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.errors import UsageError, unknown
-from s2sbench.settings import RECIPES, DataSettings, build
+from s2sbench.settings import RECIPES, DataSettings, build, flag
+
+_SIDES = ("source", "target")
+#: The settings that say how a file is read.
+_LAYOUT = ("separator", "columns", "header", "quoting", "encoding", "sheet", "swap")
 
 
 @dataclass
@@ -27,19 +35,13 @@ class Corpus:
     source: Vocabulary
     target: Vocabulary
     notes: list[str]  # What was skipped or chosen, for the user.
+    kind: kinds.Kind = kinds.SENTENCES  # Of the targets.
+    layout: dict[str, Any] = field(default_factory=dict)  # How the files were read, for `read_test`.
 
     @cached_property
     def train_ids(self) -> tuple[Sentences, Sentences]:
-        sides = []
-        for side, vocabulary in enumerate((self.source, self.target)):
-            sides.append(Sentences(vocabulary.encode(pair[side]) for pair in self.splits["train"]))
-            if (length := sides[-1].lengths.max()) > limits.TRAINING_TOKENS:
-                text = self.splits["train"][sides[-1].lengths.argmax()][side]
-                raise UsageError(
-                    f"{self.name}: '{text[:40]}…' has {length:,} tokens, over the limit of "
-                    f"{limits.TRAINING_TOKENS:,} for training. Split it into sentences, or remove it."
-                )
-        return sides[0], sides[1]
+        sources, targets = zip(*self.splits["train"], strict=True)
+        return Sentences(map(self.source.encode, sources)), Sentences(map(self.target.encode, targets))
 
     def digest(self) -> str:
         """Of everything that training and evaluation read."""
@@ -47,7 +49,7 @@ class Corpus:
         return digest([self.splits, sides])
 
     def train_fingerprints(self) -> set[int]:
-        return {splits.fingerprint(source) for source, _ in self.splits["train"]}
+        return splits.fingerprints([source for source, _ in self.splits["train"]])
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -57,10 +59,15 @@ class Corpus:
             "hashes": {split: digest(pairs) for split, pairs in self.splits.items()},
             "tokenizers": [self.source.tokenizer.name, self.target.tokenizer.name],
             "vocabularies": [len(self.source), len(self.target)],
+            "layout": self.layout,
         }
 
     def suggested_settings(self) -> dict[str, Any]:
-        return suggest.suggest_training([target for _, target in self.splits["train"]], self.target)
+        return _suited(self.kind, len(self.splits["train"]))
+
+
+def _suited(kind: kinds.Kind, pairs: int) -> dict[str, Any]:
+    return {"metric": kind.metric} | suggest_sizes(pairs, kind.symbolic)
 
 
 def digest(value: Any) -> str:
@@ -89,13 +96,15 @@ def read(settings: DataSettings) -> dict[str, Reading]:
         raise UsageError("give either --task, or training files with --train or --train-source.")
     if settings.task:
         readings = TASKS[settings.task].read() | readings
-    readings["train"].pairs = readings["train"].pairs[: settings.max_pairs]
+    train = readings["train"]
+    if settings.max_pairs:
+        train.pairs, train.unused = train.pairs[: settings.max_pairs], len(train.pairs[settings.max_pairs :])
     return swapped(readings, settings.swap)
 
 
 def swapped(readings: dict[str, Reading], swap: bool) -> dict[str, Reading]:
     for reading in readings.values() if swap else ():
-        reading.pairs = [(target, source) for source, target in reading.pairs]
+        reading.swap()
     return readings
 
 
@@ -114,24 +123,116 @@ def clean(reading: Reading, source: Tokenizer, target: Tokenizer, notes: list[st
     return kept
 
 
+def _check_lengths(reading: Reading, tokenizers: Sequence[Tokenizer], limit: int) -> None:
+    for i, (side, tokenizer) in enumerate(zip(_SIDES, tokenizers, strict=True)):
+        for index, pair in enumerate(reading.pairs):
+            # No character makes four tokens, so that only long texts need splitting.
+            if 4 * len(pair[i]) > limit and (length := len(tokenizer.split(pair[i]))) > limit:
+                raise UsageError(
+                    f"{reading.place(index)}: the {side} has {length:,} tokens, over the limit of "
+                    f"{limit:,}. Split it into sentences, or remove it."
+                )
+
+
+def _split_keys(pairs: Sequence[Pair], settings: DataSettings) -> Sequence[str]:
+    """Pairs with equal keys stay on one side."""
+    sources = [source for source, _ in pairs]
+    if settings.split == "random":
+        return [f"{i} {source}" for i, source in enumerate(sources)]
+    return sources if settings.task and TASKS[settings.task].parts_near_duplicates else splits.groups(sources)
+
+
+def _tagged_sides(reading: Reading) -> list[bool]:
+    return [
+        joined and are_tagged_words([pair[i] for pair in reading.pairs])
+        for i, joined in enumerate(reading.joined)
+    ]
+
+
+def _vocabulary(
+    i: int, pairs: dict[str, list[Pair]], tagged: list[bool], settings: DataSettings, notes: list[str]
+) -> Vocabulary:
+    name, size = (getattr(settings, f"{_SIDES[i]}_{what}") for what in ("tokenizer", "vocabulary"))
+    train, valid = ([pair[i] for pair in pairs[split]] for split in ("train", "valid"))
+    tokenizer: Tokenizer
+    if name == "auto" and any(tagged):
+        tokenizer, reason = Tagged() if tagged[i] else Characters(), "the pairs are words with tags"
+    else:
+        tokenizer, reason = choose_tokenizer(name, train, valid, size)
+    if reason:
+        notes.append(f"{_SIDES[i]} tokenizer: {tokenizer.name}, since {reason}")
+    return Vocabulary.build(tokenizer, train, size, settings.min_count)
+
+
+def _notes_on_defaults(corpus: Corpus, train: Reading, settings: DataSettings) -> list[str]:
+    notes, usual = [], TASKS[settings.task].defaults if settings.task else corpus.suggested_settings()
+    if not settings.task:
+        notes.append(f"default metric: {corpus.kind.metric}, since the targets are {corpus.kind.description}")
+        count = len(corpus.splits["train"])
+        if train.unused:
+            whole = count + train.unused * count // len(train.pairs)
+            notes += changed_defaults("max_pairs", _suited(corpus.kind, whole), usual)
+        if settings.swap:
+            unswapped = kinds.classify([source for source, _ in train.pairs])
+            notes += changed_defaults("swap", _suited(unswapped, count), usual)
+    if settings.recipe:
+        notes += changed_defaults("recipe", usual, usual | RECIPES[settings.recipe])
+    return notes
+
+
 def load_corpus(settings: DataSettings) -> Corpus:
     readings = read(settings)
-    names = {"source": settings.source_tokenizer, "target": settings.target_tokenizer}
-    source, target = (
-        make_tokenizer("tutorial" if name == "tutorial" else "spaces") for name in names.values()
-    )
+    names = settings.source_tokenizer, settings.target_tokenizer
+    cleaners = [make_tokenizer("tutorial" if name == "tutorial" else "spaces") for name in names]
     notes: list[str] = []
-    pairs = {split: clean(reading, source, target, notes) for split, reading in readings.items()}
+    pairs = {split: clean(reading, cleaners[0], cleaners[1], notes) for split, reading in readings.items()}
     if missing := [split for split in ("test", "valid") if split not in pairs]:
-        pairs |= splits.cut(pairs["train"], missing, by_source=settings.split == "source")
+        pairs |= splits.cut(pairs["train"], _split_keys(pairs["train"], settings), missing)
+    else:
+        notes += reused_validation(pairs["valid"], pairs["test"])
 
-    vocabularies = []
-    for i, (side, name) in enumerate(names.items()):
-        train, valid = ([pair[i] for pair in pairs[split]] for split in ("train", "valid"))
-        size = getattr(settings, f"{side}_vocabulary")
-        tokenizer, reason = suggest.choose_tokenizer(name, train, valid, size)
-        if reason:
-            notes.append(f"{side} tokenizer: {tokenizer.name}, since {reason}")
-        vocabularies.append(Vocabulary.build(tokenizer, train, size, settings.min_count))
-    title = settings.task or readings["train"].name
-    return Corpus(title, {split: pairs[split] for split in SPLITS}, vocabularies[0], vocabularies[1], notes)
+    train = readings["train"]
+    tagged = _tagged_sides(train)
+    source, target = (_vocabulary(i, pairs, tagged, settings, notes) for i in range(2))
+    for split, reading in readings.items():
+        limit = limits.TRAINING_TOKENS if split == "train" else MAX_LENGTH
+        _check_lengths(reading, (source.tokenizer, target.tokenizer), limit)
+
+    kind = kinds.SYMBOLS if any(tagged) else kinds.classify([text for _, text in train.pairs])
+    heading = next((reading.heading for reading in readings.values() if reading.heading), None)
+    layout = {name: getattr(settings, name) for name in _LAYOUT} | {"heading": heading}
+    by_split = {split: pairs[split] for split in SPLITS}
+    corpus = Corpus(settings.task or train.name, by_split, source, target, notes, kind, layout)
+    corpus.notes += _notes_on_defaults(corpus, train, settings)
+    return corpus
+
+
+def read_test(
+    settings: DataSettings,
+    described: Mapping[str, Any],
+    source: Tokenizer,
+    target: Tokenizer,
+    notes: list[str],
+) -> tuple[str, list[Pair]] | None:
+    """The name and pairs of the test file, if the settings have one, read as a run read its own files.
+
+    `described` is that run's `Corpus.describe()`. Its layout fills in what `settings` leave open.
+    """
+    layout = described.get("layout", {})
+    inherited: dict[str, Any] = {
+        name: tuple(layout[name]) if name == "columns" else layout[name]
+        for name in _LAYOUT
+        if layout.get(name) is not None and getattr(settings, name) == getattr(DataSettings, name)
+    }
+    heading = None if settings.columns else layout.get("heading")
+    as_then = replace(settings, **inherited)
+    reading = swapped(read_files(as_then, heading), as_then.swap).get("test")
+    if reading is None:
+        return None
+    if flags := [flag(name) for name, value in inherited.items() if value != getattr(DataSettings, name)]:
+        reading.remarks.append(f"read with the run's {', '.join(flags)}")
+    _check_lengths(reading, (source, target), MAX_LENGTH)
+    pairs = clean(reading, source, target, notes)
+    if digest(pairs) == described.get("hashes", {}).get("valid"):
+        notes.append(validation_caution(1))
+    return reading.name, pairs

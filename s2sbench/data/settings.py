@@ -7,13 +7,13 @@ from typing import Literal
 from s2sbench import limits
 from s2sbench.values import option
 
-TokenizerName = Literal["auto", "words", "spaces", "chars", "jamo", "sentencepiece", "tutorial"]
+TokenizerName = Literal["auto", "words", "spaces", "chars", "jamo", "tagged", "sentencepiece", "tutorial"]
 
 
 @dataclass(frozen=True)
 class DataSettings:
     task: str | None = option(None, "A named task; `s2sbench tasks` lists them. Default: addition.")
-    train: Path | None = option(None, "A file of pairs: TSV, CSV or JSON Lines, zipped or not.")
+    train: Path | None = option(None, "A file of pairs: TSV, CSV, JSON, Parquet or xlsx, compressed or not.")
     valid: Path | None = option(None, "Validation pairs. Default: cut from the training pairs.")
     test: Path | None = option(None, "Test pairs. Default: cut from the training pairs.")
     train_source: Path | None = option(None, "Training sources, one a line.")
@@ -24,11 +24,12 @@ class DataSettings:
     test_target: Path | None = option(None, "Test targets, one a line.")
     swap: bool = option(False, "Source and target change places.")
     max_pairs: int | None = option(None, "Use only the first N pairs of the training file.", 1)
-    separator: str | None = option(None, "What stands between columns, such as ';' or 'tab'.")
-    columns: tuple[str, ...] = option((), "The source and target columns, by name or number from 1.")
+    separator: str | None = option(None, "What stands between columns, such as ';', 'tab' or 'space'.")
+    columns: tuple[str, ...] = option((), "Source and target columns, by name or number; 1+3,2 joins two.")
     header: bool | None = option(None, "Whether the first row names the columns.")
     quoting: bool | None = option(None, "Whether quotation marks enclose fields, as in CSV.")
-    encoding: str | None = option(None, "The files' encoding, where detection fails.")
+    encoding: str | None = option(None, "The files' encoding. Default: UTF-8.")
+    sheet: str | None = option(None, "The sheet to read, where a workbook has several.")
     split: Literal["source", "random"] = option("source", "Keep each source on one side, or split by pair.")
     source_tokenizer: TokenizerName = option("auto", "How sources become tokens.")
     target_tokenizer: TokenizerName = option("auto", "How targets become tokens.")

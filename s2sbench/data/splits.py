@@ -1,21 +1,52 @@
 """Cutting validation and test pairs from the training pairs."""
 
 import hashlib
-from collections.abc import Container, Sequence
+import re
+from collections.abc import Container, Iterable, Sequence
 
+from s2sbench.data.kinds import is_notation
 from s2sbench.data.pairs import Pair
 from s2sbench.errors import UsageError
 
 _SHARE = 0.05
+# Marks before a digit stay, and so do dashes and brackets with no letter beside them: 1.5, -5, 3 - 2.
+_PUNCTUATION = re.compile(
+    r'[.,:;!?¡¿…"“”„«»‹›–—。、，！？；：「」،؟।](?!\d)|[-()\[\]](?:(?<=[^\W\d].)|(?=[^\W\d]))'
+)
 
 
 def fingerprint(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
-def cut(pairs: Sequence[Pair], names: Sequence[str], by_source: bool) -> dict[str, list[Pair]]:
-    """5% for each name, and the rest as `train`. Hashes order the pairs, so no seed can move one."""
-    keys = [source if by_source else f"{i} {source}" for i, (source, _) in enumerate(pairs)]
+def _bare(text: str) -> str:
+    """What near-duplicates have in common: the text without case and punctuation."""
+    bare = _PUNCTUATION.sub(" ", text.casefold()).replace("'", "").replace("’", "")
+    return " ".join(bare.split()) or text
+
+
+def _bare_fingerprint(text: str) -> int:
+    return fingerprint("\n" + _bare(text))  # No source holds a line break, so none has this as its own.
+
+
+def fingerprints(sources: Sequence[str]) -> set[int]:
+    """Of each source, and of its near-duplicates unless case and punctuation are the content."""
+    distinct = set(sources)
+    near: Iterable[int] = () if is_notation(sources) else map(_bare_fingerprint, distinct)
+    return {*map(fingerprint, distinct), *near}
+
+
+def groups(sources: Sequence[str]) -> Sequence[str]:
+    """For each source, the first of its near-duplicates."""
+    if is_notation(sources):
+        return sources
+    firsts: dict[str, str] = {}
+    group_of = {source: firsts.setdefault(_bare(source), source) for source in dict.fromkeys(sources)}
+    return [group_of[source] for source in sources]
+
+
+def cut(pairs: Sequence[Pair], keys: Sequence[str], names: Sequence[str]) -> dict[str, list[Pair]]:
+    """5% of the keys for each name, and the rest as `train`. Hashes order them, so no seed can move one."""
     order = sorted(set(keys), key=fingerprint)
     if len(order) <= len(names):
         raise UsageError(f"{len(order)} distinct sources are too few to split. Give more pairs.")
@@ -36,6 +67,7 @@ def references(pairs: Sequence[Pair]) -> dict[str, list[str]]:
 
 
 def overlap(pairs: Sequence[Pair], trained: Container[int]) -> float:
-    """The share of the distinct sources whose fingerprints are among those trained on."""
+    """The share of the distinct sources that were trained on, or nearly so, by the `fingerprints` given."""
     sources = {source for source, _ in pairs}
-    return sum(fingerprint(source) in trained for source in sources) / len(sources)
+    seen = sum(fingerprint(source) in trained or _bare_fingerprint(source) in trained for source in sources)
+    return seen / len(sources)

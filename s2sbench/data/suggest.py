@@ -1,43 +1,38 @@
-"""Defaults that suit a user's text: tokenizers, the main metric, sizes and epochs."""
+"""The tokenizer that suits a side's text."""
 
-import re
 from collections.abc import Sequence
-from typing import Any
 
-from s2sbench.data.defaults import suggest_sizes
-from s2sbench.data.tokenizers import Characters, SentencePiece, Tokenizer, Words, make_tokenizer
+from s2sbench import limits
+from s2sbench.data import kinds
+from s2sbench.data.segmentation import SENTENCEPIECE, find_segmentation
+from s2sbench.data.tokenizers import Characters, SentencePiece, Tagged, Tokenizer, Words, make_tokenizer
 from s2sbench.data.vocabulary import Vocabulary
+from s2sbench.errors import UsageError
 
 _MOST_UNKNOWN = 0.03
 _MOST_WORDS = 50_000
-_CJK = re.compile("[\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]")
-
-
-def _sample(texts: Sequence[str]) -> Sequence[str]:
-    return texts[:: len(texts) // 2000 + 1]
-
-
-def _share(pattern: re.Pattern[str] | str, texts: Sequence[str]) -> float:
-    joined = "".join(_sample(texts)).replace(" ", "")
-    return len(re.findall(pattern, joined)) / max(1, len(joined))
-
-
-def _words_per_text(texts: Sequence[str]) -> float:
-    return sum(text.count(" ") + 1 for text in _sample(texts)) / len(_sample(texts))
-
-
-def is_cjk(texts: Sequence[str]) -> bool:
-    return _share(_CJK, texts) > 0.3
-
-
-def is_chinese(texts: Sequence[str]) -> bool:
-    return is_cjk(texts) and _share("[\u3040-\u30ff\uac00-\ud7af]", texts) < 0.05
+_MOST_PIECES = 16_000
 
 
 def _subwords(train: Sequence[str], size: int | None) -> SentencePiece:
+    if find_segmentation(kinds.sample(train)) == SENTENCEPIECE:
+        raise UsageError("this text is in SentencePiece's pieces already. Use the spaces tokenizer.")
+    if size:
+        return SentencePiece.train(train, size)
     characters = len(set().union(*map(set, train)))
-    suited = min(16_000, 200 + sum(map(len, train)) // 250)
-    return SentencePiece.train(train, size or characters + suited)
+    suited = min(_MOST_PIECES, 200 + sum(map(len, train)) // 250)
+    tokenizer = SentencePiece.train(train, characters + suited)
+    # A few long texts need longer pieces than their amount suggests, to stay within the limit.
+    if suited < _MOST_PIECES and len(tokenizer.split(max(train, key=len))) > 0.8 * limits.TRAINING_TOKENS:
+        return SentencePiece.train(train, characters + _MOST_PIECES)
+    return tokenizer
+
+
+def are_tagged_words(texts: Sequence[str]) -> bool:
+    """Whether texts that were joined from several columns are a word or two with tags, not sentences."""
+    texts = kinds.sample(texts)
+    words = sum(not Tagged.are_tags(field, i) for text in texts for i, field in enumerate(text.split()))
+    return words < 3 * len(texts)
 
 
 def choose_tokenizer(
@@ -46,25 +41,25 @@ def choose_tokenizer(
     """The tokenizer called `name`, or for `auto` the one that suits; and why."""
     if name != "auto":
         return _subwords(train, size) if name == "sentencepiece" else make_tokenizer(name), ""
-    if _share(r"\d", train) > 0.3:
+    if segmentation := find_segmentation(kinds.sample(train)):
+        return Tokenizer(), f"the text is segmented already, with {segmentation.mark}"
+    if kinds.is_numeric(train):
         return Characters(), "much of the text is digits"
+    if kinds.is_unbroken(train):
+        return Characters(), "the text has few spaces"
+    if kinds.classify(train) == kinds.SYMBOLS:
+        return Words(), "the text has few distinct symbols"
     words = Vocabulary.build(Words(), train, size or _MOST_WORDS)
     unknown = words.unknown_rate(held_out)
     reason = f"{unknown:.1%} of held-out words are unknown"
     if unknown <= _MOST_UNKNOWN and (size or len(words.tokens) < _MOST_WORDS):
         return Words(), reason
-    if is_cjk(train) or _words_per_text(train) < 1.5:
+    if kinds.is_unspaced(train):
         return Characters(), reason
     if size:
         return Words(), f"its vocabulary is limited to {size:,} words; {reason}"
-    return _subwords(train, None), reason
-
-
-def suggest_training(targets: Sequence[str], vocabulary: Vocabulary) -> dict[str, Any]:
-    """For the training targets and their vocabulary."""
-    words, cjk = _words_per_text(targets), is_cjk(targets)
-    # Sums, spellings, phonemes: targets that are right or wrong, rather than sentences.
-    few_symbols = len(vocabulary) < 200 and vocabulary.tokenizer.name not in ("chars", "sentencepiece")
-    symbolic = not cjk and (words < 1.5 or few_symbols or _share(r"\d", targets) > 0.3)
-    metric = "exact_match" if symbolic else "chrf" if cjk or words < 3 else "bleu"
-    return suggest_sizes(len(targets), symbolic) | {"metric": metric}
+    subwords = _subwords(train, None)
+    typical = sorted(train, key=len)[len(train) // 2]
+    if len(subwords.split(typical)) > 0.9 * limits.TRAINING_TOKENS:
+        return Words(), f"its texts are too long in subwords; {reason}"
+    return subwords, reason

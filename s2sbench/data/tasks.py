@@ -9,11 +9,12 @@ from s2sbench.data import generated
 from s2sbench.data.defaults import TASK_DEFAULTS
 from s2sbench.data.downloads import fetch
 from s2sbench.data.pairs import Pair, Reading
-from s2sbench.data.readers import read_pairs, read_parallel
+from s2sbench.data.parallel import read_parallel
+from s2sbench.data.readers import read_pairs
 from s2sbench.data.settings import DataSettings
 from s2sbench.data.text import read_lines
 
-_PLAIN_TSV = DataSettings(separator="\t", quoting=False, header=False, encoding="utf-8")
+_PLAIN_TSV = DataSettings(separator="\t", quoting=False, header=False)
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Task:
     credit: str
     read: Callable[[], dict[str, Reading]]
     defaults: dict[str, Any]
+    parts_near_duplicates: bool = False  # For a split that published scores rest on.
 
 
 def _generate(make: Callable[[], list[Pair]]) -> dict[str, Reading]:
@@ -37,7 +39,6 @@ def _multi30k(source: str, target: str) -> dict[str, Reading]:
         split: read_parallel(
             fetch(f"multi30k/{stem}.lc.norm.tok.{source}"),
             fetch(f"multi30k/{stem}.lc.norm.tok.{target}"),
-            "utf-8",
         )
         for split, stem in {"train": "train", "valid": "val", "test": "test_2016_flickr"}.items()
     }
@@ -49,7 +50,7 @@ def _marked(pattern: str, prefix: str, separator: str) -> dict[str, Reading]:
     for split in ("train", "test"):
         path = fetch(pattern.format(split))
         readings[split] = Reading(path.name)
-        for number, line in enumerate(read_lines(path, "utf-8"), 1):
+        for number, line in enumerate(read_lines(path), 1):
             readings[split].add(number, *line.removeprefix(prefix).split(separator, 1))
     return readings
 
@@ -112,6 +113,7 @@ TASKS = {
         "tatoeba.org's contributors and manythings.org; CC BY 2.0",
         _tatoeba,
         _defaults("tatoeba-fra", "tutorial", "tutorial", "bleu"),
+        parts_near_duplicates=True,
     ),
     "multi30k-de-en": _multi30k_task("29,000 image captions, German to English", "de", "en"),
     "multi30k-en-fr": _multi30k_task("29,000 image captions, English to French", "en", "fr"),

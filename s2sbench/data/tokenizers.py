@@ -3,9 +3,11 @@
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from s2sbench import limits
 from s2sbench.errors import UsageError
 
 
@@ -24,6 +26,9 @@ class Tokenizer:
 
     def join(self, tokens: Iterable[str]) -> str:
         return " ".join(tokens)
+
+    def count(self, texts: Iterable[str]) -> Counter[str]:
+        return Counter(token for text in texts for token in self.split(text))
 
 
 class Characters(Tokenizer):
@@ -49,6 +54,23 @@ class Jamo(Characters):
         return unicodedata.normalize("NFC", super().join(tokens))
 
 
+class Tagged(Characters):
+    """Characters, but each tag is one token: `walk V;PST` has `w`, `a`, `l`, `k`, ` `, `V`, `;` and `PST`."""
+
+    name = "tagged"
+
+    @staticmethod
+    def are_tags(field: str, position: int) -> bool:
+        """A list; or, after the first word, capitals or a number."""
+        return bool(re.search("[;|=]", field)) or (position > 0 and (field.isupper() or field.isdecimal()))
+
+    def split(self, text: str) -> Sequence[str]:
+        tokens: list[str] = []
+        for i, field in enumerate(self.clean(text).split()):
+            tokens += [" ", *(re.findall("[;|,]|[^;|,]+", field) if self.are_tags(field, i) else field)]
+        return tokens[1:]
+
+
 class Words(Tokenizer):
     """Splits punctuation from words. A tab, which no token has, marks a side that had no space."""
 
@@ -64,6 +86,14 @@ class Words(Tokenizer):
 
     def join(self, tokens: Iterable[str]) -> str:
         return " ".join(tokens).replace("\t ", "\t").replace(" \t", "").replace("\t", "")
+
+    def count(self, texts: Iterable[str]) -> Counter[str]:
+        """No token reaches across a space, so what stands between two is split only once."""
+        counts: Counter[str] = Counter()
+        for chunk, times in Counter(chunk for text in texts for chunk in text.split()).items():
+            for token in self.split(chunk):
+                counts[token] += times
+        return counts
 
 
 class _TutorialTable(dict[int, str]):
@@ -121,6 +151,7 @@ class SentencePiece(Tokenizer):
                 model_writer=model,
                 vocab_size=size,
                 hard_vocab_limit=False,
+                max_sentence_length=4 * limits.LINE_CHARACTERS,  # In bytes. Longer ones are skipped.
                 character_coverage=1.0,
                 normalization_rule_name="identity",
                 num_threads=1,  # With more, the pieces depend on the count.
@@ -140,4 +171,4 @@ class SentencePiece(Tokenizer):
 def make_tokenizer(name: str, model: bytes = b"") -> Tokenizer:
     if name == SentencePiece.name:
         return SentencePiece(model)
-    return {kind.name: kind for kind in (Tokenizer, Characters, Jamo, Words, Tutorial)}[name]()
+    return {kind.name: kind for kind in (Tokenizer, Characters, Jamo, Tagged, Words, Tutorial)}[name]()

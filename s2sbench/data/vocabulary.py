@@ -1,6 +1,5 @@
 """Text to ids and back, for one side of a model."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 
@@ -26,8 +25,7 @@ class Vocabulary:
     def build(
         cls, tokenizer: Tokenizer, texts: Iterable[str], size: int | None = None, min_count: int = 1
     ) -> "Vocabulary":
-        counts = Counter(token for text in texts for token in tokenizer.split(text))
-        tokens = [token for token, count in counts.most_common(size) if count >= min_count]
+        tokens = [token for token, count in tokenizer.count(texts).most_common(size) if count >= min_count]
         if len(tokens) > limits.VOCABULARY:
             raise UsageError(
                 f"{len(tokens):,} distinct tokens are over the limit of {limits.VOCABULARY:,}. "

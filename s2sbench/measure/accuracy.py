@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics import BLEU, CHRF
 
-from s2sbench.data import splits, suggest
+from s2sbench.data import kinds, splits
 from s2sbench.data.pairs import Pair
+from s2sbench.data.segmentation import Segmentation, find_segmentation
 from s2sbench.data.tokenizers import Tokenizer
 
 Statistics = dict[str, NDArray[np.float64]]  # By metric: [sources, columns].
@@ -33,21 +34,30 @@ def scores(statistics: Statistics) -> dict[str, float]:
     return {metric: score(metric, rows.sum(0)) for metric, rows in statistics.items()}
 
 
+def _joined(texts: Sequence[str], segmentation: Segmentation | None) -> Sequence[str]:
+    return list(map(segmentation.join, texts)) if segmentation else texts
+
+
 class References:
-    """Held-out pairs. Outputs are judged against their own text, and every translation of a source counts."""
+    """Held-out pairs. Outputs are judged against their own text, and every translation of a source counts.
+
+    Text that is segmented into subwords is judged joined, while `targets` keeps it as the model writes it.
+    """
 
     def __init__(self, pairs: Sequence[Pair], tokenizer: Tokenizer) -> None:
         self.pairs, self._tokenizer = pairs, tokenizer
         grouped = splits.references(pairs)
         self.sources, self.targets = list(grouped), list(grouped.values())
+        self._segmentation = find_segmentation([target for _, target in pairs])
+        self._judged = [_joined(targets, self._segmentation) for targets in self.targets]
 
     def _streams(self) -> list[Any]:
-        return list(zip_longest(*self.targets))
+        return list(zip_longest(*self._judged))
 
     @cached_property
     def bleu(self) -> BLEU:
-        texts = [target for _, target in self.pairs]
-        tokenize = "13a" if not suggest.is_cjk(texts) else "zh" if suggest.is_chinese(texts) else "char"
+        texts = [target for targets in self._judged for target in targets]
+        tokenize = "13a" if not kinds.is_unspaced(texts) else "zh" if kinds.is_chinese(texts) else "char"
         return BLEU(tokenize=tokenize, force=True, references=self._streams())
 
     @cached_property
@@ -67,7 +77,8 @@ class References:
     def statistics(self, outputs: Sequence[str], metrics: Iterable[str] = TEXT_METRICS) -> Statistics:
         """`outputs` has one text for each of `sources`."""
         found = {}
-        judged = list(zip(outputs, self.targets, strict=True))
+        outputs = _joined(outputs, self._segmentation or find_segmentation(outputs))
+        judged = list(zip(outputs, self._judged, strict=True))
         for metric in metrics:
             if metric in _SACREBLEU:
                 rows = getattr(self, metric)._extract_corpus_statistics(outputs, None)

@@ -1,6 +1,7 @@
 """A corpus in the terminal, as `s2sbench data` shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rich.console import Console
 
@@ -20,7 +21,8 @@ def _side(texts: Sequence[str], vocabulary: Vocabulary) -> list[str]:
     ]
 
 
-def show_corpus(corpus: Corpus, console: Console, suggest: bool) -> None:
+def show_corpus(corpus: Corpus, console: Console, defaults: Mapping[str, Any] | None) -> None:
+    """`defaults` are the settings that a run would take, where they follow from the data."""
     console.print(
         plain(corpus.name, "bold"), table(["source", "target"], corpus.splits["train"][:5], 2), "", sep="\n"
     )
@@ -38,7 +40,6 @@ def show_corpus(corpus: Corpus, console: Console, suggest: bool) -> None:
         )
     for note in corpus.notes:
         console.print(plain(note))
-    if suggest:
-        suggested = corpus.suggested_settings()
-        sizes = "embed {embed}, hidden {hidden}, {epochs} epochs, batches of {batch_size}".format(**suggested)
-        console.print(f"Suits {METRICS[suggested['metric']].label} as the main metric; {sizes}")
+    if defaults:
+        sizes = "embed {embed}, hidden {hidden}, {epochs} epochs, batches of {batch_size}".format(**defaults)
+        console.print(f"Suits {METRICS[defaults['metric']].label} as the main metric; {sizes}")
