@@ -17,7 +17,7 @@ class Slots:
         """Seats the next rows. Returns each slot's parent slot and token, and whether `owners` changed."""
         parents, rows = self.live[parents], np.arange(len(sentences))
         seats = np.searchsorted(self.owners, sentences) + rows - np.searchsorted(sentences, sentences)
-        fits = seats[-1] < len(self.owners) and np.array_equal(self.owners[seats], sentences)
+        fits = seats.max() < len(self.owners) and np.array_equal(self.owners[seats], sentences)
         if not fits or len(rows) < 0.95 * len(self.owners):
             self.owners, self.live = sentences, rows
             return parents, tokens, True
