@@ -94,6 +94,50 @@ def test_long_outputs_are_fp32s(kind, backend, beam, min_len, max_len):
         assert found[0].score < -80
 
 
+def amplifying_encoder():
+    """Its rounding errors stay small on short sources, and grow without bound on long ones."""
+    member = random_member(vocabulary=2000, embed=16, hidden=96, gain=14)
+    member.weights["encoder.lstm.weight_hh_l0"] *= 20
+    return member
+
+
+def texts_of(lengths):
+    rng = np.random.default_rng(0)
+    return [" ".join(f"w{i}" for i in rng.integers(4, 20, length)) for length in lengths]
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_long_sources_get_fp32s_outputs_and_scores(isa, members):
+    ensemble = [random_member(vocabulary=2000), amplifying_encoder()][-members:]
+    texts = texts_of([1000, 2, 60, 250, 0, 8, 15, 16] * 2)
+    rough, exact = (translator(*ensemble, precision=p) for p in ("screened", "fp32"))
+    ids, targets = exact.source_ids(texts), ["w5 w6"] * len(texts)
+    for beam in (1, 4):
+        for found, expected in zip(rough.search(ids, beam), exact.search(ids, beam), strict=True):
+            assert_same(found, expected, 1e-2)
+    assert rough.score(texts, targets) == pytest.approx(exact.score(texts, targets), abs=1e-2)
+
+
+@pytest.mark.parametrize(("length", "rounded_steps"), [(7, 7), (8, 1), (15, 1), (16, 0)])
+def test_a_longer_source_rounds_fewer_recurrences(length, rounded_steps):
+    def int16_flops(length):
+        model = translator(random_member(hidden=96), precision="screened")
+        model.engine.take_work()
+        model.score(texts_of([length]), [""])
+        return model.engine.take_work()["int16_flops"]
+
+    one_step = int16_flops(1)  # The decoder's: the encoder's first needs no product.
+    if not one_step:
+        pytest.skip("this instruction set rounds no recurrence")
+    assert int16_flops(length) / one_step == rounded_steps
+
+
+def test_a_long_source_changes_no_bit_of_its_neighbours_results():
+    model, texts = translator(amplifying_encoder(), precision="screened"), texts_of([3, 100, 12, 5, 40, 8])
+    assert model.search_texts(texts) == [model.search_texts([text])[0] for text in texts]
+    assert model.score(texts, ["w5"] * 6) == [model.score([text], ["w5"])[0] for text in texts]
+
+
 def test_long_outputs_are_still_screened():
     flops = []
     for model in never_ending("ordinary"):

@@ -21,7 +21,7 @@ void Stepper::encode(const Team& team, Models models,
   if (members_.size() < models.size()) members_.resize(models.size());
   outputs_.clear();
   for (std::size_t m = 0; m < models.size(); ++m) {
-    members_[m].encoder.exact = members_[m].decoder.exact = rigour != Rigour::rounded;
+    members_[m].decoder.exact = rigour != Rigour::rounded;
     encode_member(team, *models[m], members_[m], sources[m], interrupt);
     outputs_.push_back(&models[m]->output);
   }
@@ -37,11 +37,32 @@ void Stepper::encode_member(const Team& team, const Model& model, Member& member
   for (int s = 0; s < count; ++s)
     if (sources[s]->empty()) std::ranges::fill(start.row(s), 0.f);
 
+  for (const bool exact : {false, true}) {
+    chosen_.clear();
+    for (int s = 0; s < count; ++s) {
+      const bool too_long = sources[s]->size() > model.longest_rounded_source;
+      if (exact == (member.decoder.exact || too_long)) chosen_.push_back(s);
+    }
+    member.encoder.exact = exact;
+    read_chosen(team, model.encoder, member, sources, interrupt);
+  }
+
+  float* values = member.context_values.reserve(std::size_t(count) * hidden);
+  member.contexts.clear();
+  for (int s = 0; s < count; ++s) {
+    member.contexts.push_back(values);
+    values = std::copy_n(start.h(s, layers - 1), hidden, values);
+  }
+}
+
+// Leaves each chosen sentence's final state as the decoder's first.
+void Stepper::read_chosen(const Team& team, const Stack& encoder, Member& member,
+                          std::span<const Tokens* const> sources, const Interrupt& interrupt) {
   member.encoder.blank = true;
-  prefix_of_.assign(count, 0);
+  prefix_of_.assign(sources.size(), 0);
   for (std::size_t t = 0;; ++t) {
     prefixes_.clear();
-    for (int s = 0; s < count; ++s) {
+    for (const int s : chosen_) {
       if (t >= sources[s]->size()) continue;
       const int token = (*sources[s])[t], parent = prefix_of_[s];
       const bool shared = prefixes_.size() > 0 && prefixes_.tokens.back() == token &&
@@ -51,17 +72,11 @@ void Stepper::encode_member(const Team& team, const Model& model, Member& member
     }
     if (prefixes_.size() == 0) break;
     interrupt();
-    model.encoder.step(team, member.encoder, prefixes_);
-    for (int s = 0; s < count; ++s)
+    encoder.step(team, member.encoder, prefixes_);
+    for (const int s : chosen_)
       if (t + 1 == sources[s]->size())
-        std::ranges::copy(member.encoder.state.row(prefix_of_[s]), start.row(s).begin());
-  }
-
-  float* values = member.context_values.reserve(std::size_t(count) * hidden);
-  member.contexts.clear();
-  for (int s = 0; s < count; ++s) {
-    member.contexts.push_back(values);
-    values = std::copy_n(start.h(s, layers - 1), hidden, values);
+        std::ranges::copy(member.encoder.state.row(prefix_of_[s]),
+                          member.decoder.state.row(s).begin());
   }
 }
 

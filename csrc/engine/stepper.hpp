@@ -12,6 +12,8 @@ struct Model {
 
   Stack encoder, decoder;
   Projection output;
+  // An encoder may amplify its rounding errors at each token, so it reads a longer source in fp32.
+  std::size_t longest_rounded_source = 7;
 };
 
 using Models = std::span<const Model* const>;
@@ -36,10 +38,13 @@ class Stepper {
 
   void encode_member(const Team& team, const Model& model, Member& member,
                      std::span<const Tokens* const> sources, const Interrupt& interrupt);
+  void read_chosen(const Team& team, const Stack& encoder, Member& member,
+                   std::span<const Tokens* const> sources, const Interrupt& interrupt);
 
   std::vector<Member> members_;
   std::vector<const Projection*> outputs_;
   Head head_;
+  std::vector<int> chosen_;  // The sentences that the encoder reads together.
   Rows prefixes_;
   std::vector<int> prefix_of_;
 };

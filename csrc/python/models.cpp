@@ -48,9 +48,11 @@ std::unique_ptr<PyModel> make_model(std::string_view isa, std::string_view preci
   Stack decoding(kernels, recurrence, cell, view(decoder.first), layers_from(decoder.second));
   Projection projection(kernels, precision, weights, vector_of(output.second, weights.rows),
                         weights.width - decoding.hidden());
+  Model model(std::move(encoding), std::move(decoding), std::move(projection));
+  if (precision == Precision::int8)
+    model.longest_rounded_source = kMaxLength;  // It is lossy anyway.
   return std::make_unique<PyModel>(
-      PyModel{{encoder.first, decoder.first, output.first},
-              {std::move(encoding), std::move(decoding), std::move(projection)}});
+      PyModel{{encoder.first, decoder.first, output.first}, std::move(model)});
 }
 
 std::unique_ptr<PyProjection> make_projection(std::string_view isa, std::string_view precision,

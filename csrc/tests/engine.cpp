@@ -31,7 +31,7 @@ class RandomModel {
 
   Call call(int sentences, int members = 1) const {
     std::vector<Tokens> sources;
-    for (int s = 0; s < sentences; ++s) sources.emplace_back(s % 5, s % 3 ? 4 : 1);
+    for (int s = 0; s < sentences; ++s) sources.emplace_back(s % 5 * 2, s % 3 ? 4 : 1);
     return {std::vector<const Model*>(members, model_.get()),
             std::vector(members, sources),
             8,

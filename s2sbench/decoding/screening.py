@@ -2,7 +2,8 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,31 +19,61 @@ CLOSE_CALL = 1e-3
 LOWEST_SCORE = -80.0
 #: With this many tokens demanded, scores are likely to fall that low, so the care starts at once.
 _LONG = 32
+#: So it does for a source this long: its output may run on for long, with scores that never fall that low.
+LONG_SOURCE = 16
 
 _BEAM, _LONGEST = 4, 16
 _MOST_WASTED = 0.55  # Of the time that rounding saves.
+
+Result = TypeVar("Result")
 
 
 def _only(sources: Sources, sentences: Sequence[int]) -> Sources:
     return [[member[i] for i in sentences] for member in sources]
 
 
+def _any_long(sources: Sources) -> bool:
+    """Every call asks this, and for one sentence loops take a third of the time of `any`."""
+    for member in sources:
+        for ids in member:
+            if len(ids) >= LONG_SOURCE:
+                return True
+    return False
+
+
+def _by_source_length(sources: Sources, run: Callable[[list[int], Rigour], list[Result]]) -> list[Result]:
+    """Runs the short sentences rounded and the long ones with care. The results keep their order."""
+    is_long = [max(map(len, readings)) >= LONG_SOURCE for readings in zip(*sources, strict=True)]
+    results: dict[int, Result] = {}
+    for wanted, rigour in ((False, Rigour.rounded), (True, Rigour.careful)):
+        if sentences := [i for i, long in enumerate(is_long) if long == wanted]:
+            results.update(zip(sentences, run(sentences, rigour), strict=True))
+    return [results[i] for i in range(len(is_long))]
+
+
 def search(
-    backend: Backend,
-    sources: Sources,
-    options: _core.SearchOptions,
-    batch_size: int,
-    rigour: Rigour = Rigour.rounded,
+    backend: Backend, sources: Sources, options: _core.SearchOptions, batch_size: int
+) -> list[list[_core.Hypothesis]]:
+    if not _any_long(sources):
+        return _search(backend, sources, options, batch_size, Rigour.rounded)
+    return _by_source_length(
+        sources,
+        lambda some, rigour: _search(backend, _only(sources, some), options.only(some), batch_size, rigour),
+    )
+
+
+def _search(
+    backend: Backend, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: Rigour
 ) -> list[list[_core.Hypothesis]]:
     """Searches, then searches with more rigour for the sentences that could not be vouched for."""
-    if rigour == Rigour.rounded and options.min_len >= _LONG:
+    if rigour is Rigour.rounded and options.min_len >= _LONG:
         rigour = Rigour.careful
-    lowest = LOWEST_SCORE if rigour == Rigour.rounded else -math.inf
-    guarded = options if rigour == Rigour.exact else options.with_margin(CLOSE_CALL, lowest)
+    lowest = LOWEST_SCORE if rigour is Rigour.rounded else -math.inf
+    guarded = options if rigour is Rigour.exact else options.with_margin(CLOSE_CALL, lowest)
     found, close, low = backend.search(sources, guarded, batch_size, rigour)
     for sentences, stricter in ((close, Rigour.exact), (low, Rigour.careful)):
         if sentences:
-            again = search(backend, _only(sources, sentences), options.only(sentences), batch_size, stricter)
+            again = _search(backend, _only(sources, sentences), options.only(sentences), batch_size, stricter)
             for i, hypotheses in zip(sentences, again, strict=True):
                 found[i] = hypotheses
     return found
@@ -52,7 +83,12 @@ def score(
     backend: Backend, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int
 ) -> list[list[float]]:
     """Scores with rounding, then computes the low scores again in fp32."""
-    scores = backend.score(sources, targets, batch_size, Rigour.rounded)
+    scores = _by_source_length(
+        sources,
+        lambda some, rigour: backend.score(
+            _only(sources, some), [targets[i] for i in some], batch_size, rigour
+        ),
+    )
     low = [i for i, own in enumerate(scores) if min(own) < LOWEST_SCORE]
     if low:
         places = [[j for j, value in enumerate(scores[i]) if value < LOWEST_SCORE] for i in low]
