@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -16,10 +16,14 @@ RECOMPUTE_COST: int
 
 def instruction_sets() -> list[str]: ...
 
-class Hypothesis(NamedTuple):
-    ids: list[int]
-    score: float
-    truncated: bool
+class Hypothesis(tuple[list[int], float, bool]):
+    def __new__(cls, fields: tuple[list[int], float, bool], /) -> Self: ...
+    @property
+    def ids(self) -> list[int]: ...
+    @property
+    def score(self) -> float: ...
+    @property
+    def truncated(self) -> bool: ...
 
 class Rigour(Enum):
     rounded = 0

@@ -13,11 +13,12 @@ from s2sbench import _core
 from s2sbench.data import corpus
 from s2sbench.data.batches import Sentences
 from s2sbench.decoding.export import export
-from s2sbench.decoding.lengths import length_limit, length_limits, longest_within
+from s2sbench.decoding.lengths import length_limit, length_limits
 from s2sbench.settings import DataSettings, build
+from s2sbench.store.models import save_model
 from tests import reference
 from tests.reference import EOS, Equations, assert_same
-from tests.support import random_member, random_sources, translator
+from tests.support import cli, random_member, random_sources, translator
 
 
 def limits_of(pairs):
@@ -61,7 +62,7 @@ def test_the_limit_covers_the_longer_test_targets_of_scan_length():
 
 @given(st.integers(1, 200), st.sampled_from([0.0, 0.1, 0.3, 1.0, 2.667, 1e300]), st.integers(0, 2000))
 def test_a_limit_lies_between_max_len_and_the_engines(max_len, ratio, length):
-    highest = max_len if length < longest_within(max_len, ratio) else _core.MAX_LENGTH
+    highest = _core.MAX_LENGTH if ratio else max_len
     assert max_len <= length_limit(length, max_len, ratio) <= highest
 
 
@@ -83,6 +84,7 @@ def output_lengths(model, source_lengths, **options):
 def test_each_source_has_its_own_limit_unless_one_is_given(backend, precision):
     model = translator(with_ratio(1.5, vocabulary=900, hidden=64), backend=backend, precision=precision)
     assert output_lengths(model, [40, 0, 3, 2, 11], batch_size=3) == [65, 8, 10, 8, 22]
+    assert output_lengths(model, [11]) == [22]
     assert output_lengths(model, [40, 0], max_len=6) == [6, 6]
 
 
@@ -115,3 +117,12 @@ def test_an_export_keeps_the_limit(tmp_path):
     assert output_lengths(s2sbench.load(tmp_path / "model.pt"), [1, 11]) == [8, 22]
     alone = torch.jit.load(tmp_path / "model.pt")
     assert [alone.length_limit([4] * length) for length in (1, 11, 12_000)] == [8, 22, _core.MAX_LENGTH]
+
+
+@pytest.mark.parametrize(("flags", "share"), [([], "2 of 3"), (["--n-best", 2], "4 of 5")])
+def test_translate_says_how_many_outputs_were_cut(tmp_path, flags, share):
+    member = with_ratio(1.0)
+    save_model(tmp_path, member.config, member.weights)
+    _, err = cli("translate", tmp_path, *flags, stdin=b"w4\n\nw5 w6\n")
+    assert err == f"{share} outputs were cut at the length limit, which --max-len sets.\n"
+    assert cli("translate", tmp_path, *flags, stdin=b"\n")[1] == ""

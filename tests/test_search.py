@@ -1,15 +1,18 @@
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from s2sbench import UsageError, _core
+from s2sbench.decoding.slots import Slots
+from s2sbench.store.models import save_model
 from tests import reference
 from tests.reference import BOS, EOS, PAD, Equations, assert_same
-from tests.support import ATTENTION, BUILT_IN, DECODERS, random_member, random_sources, translator
+from tests.support import ATTENTION, BUILT_IN, DECODERS, cli, random_member, random_sources, translator
 
 BACKENDS = ["native", "eager", "torchscript"]
 
@@ -61,18 +64,36 @@ def normalised(logits):
     return logits - np.logaddexp.reduce(logits)
 
 
-@given(search_options(), st.integers(0, 999), st.sampled_from([0.1, 0.5, 1.5]), st.booleans())
-def test_errors_within_the_margin_change_nothing_unless_the_result_is_doubtful(options, seed, margin, head):
+def with_and_without_errors(seed, margin, max_len):
     def exact(prefix):
         return normalised(np.random.default_rng([seed, *prefix]).normal(0, 2.5, 9))
 
     def rough(prefix):  # Normalising may double an error, and two scores are compared.
         noise = np.random.default_rng([1, seed, *prefix]).choice([-1, 1], 9)
-        return normalised(exact(prefix) + noise * margin / (4 * options["max_len"]))
+        return normalised(exact(prefix) + noise * margin / (4 * max_len))
 
-    found, doubtful = search_a_table(rough, **options, margin=margin, head=head)
-    for logp in () if doubtful else (exact, rough):
-        assert [h.ids for h in found] == [ids for ids, *_ in reference.beam_search(logp, **options)]
+    return rough, exact
+
+
+@pytest.mark.parametrize("head", [False, True])
+def test_errors_within_the_margin_change_nothing_unless_the_result_is_doubtful(head):
+    outcomes = Counter()
+
+    @settings(max_examples=400)
+    @given(search_options(), st.integers(0, 999), st.sampled_from([0.02, 0.1, 0.5, 1.5]))
+    def check(options, seed, margin):
+        rough, exact = with_and_without_errors(seed, margin, options["max_len"])
+        found, doubtful = search_a_table(rough, **options, margin=margin, head=head)
+        with_errors, without = (
+            [ids for ids, *_ in reference.beam_search(logp, **options)] for logp in (rough, exact)
+        )
+        assert doubtful or [h.ids for h in found] == with_errors == without
+        outcomes.update(all=1, vouched=not doubtful, changed=with_errors != without)
+
+    check()
+    # Doubting everything would pass the check, and so would errors too small to change any result.
+    assert outcomes["vouched"] > outcomes["all"] / 3
+    assert outcomes["changed"] >= 10
 
 
 @pytest.mark.parametrize(("after_six", "doubtful"), [(-9.0, False), (-0.1, True)])
@@ -145,6 +166,34 @@ def test_native_results_are_the_same_bits_in_any_batch_order_or_thread_count(isa
         assert found == [alone[i] for i in order[:count]]
 
 
+@st.composite
+def seatings(draw):
+    """Some steps' sentences and parents. Each row has any number of children, and at least one has some."""
+    sentences, steps = np.arange(count := draw(st.integers(1, 4))), []
+    for _ in range(draw(st.integers(1, 6))):
+        parents = draw(st.lists(st.integers(0, len(sentences) - 1), min_size=1, max_size=24))
+        parents = np.array(sorted(parents, key=sentences.__getitem__))
+        steps.append((sentences := sentences[parents], parents))
+    return count, steps
+
+
+@settings(max_examples=300)
+@given(seatings())
+@example((2, [(np.array([0, 0, 0, 1]), np.array([0, 0, 0, 1]))]))
+def test_each_row_is_seated_with_its_own_sentence_and_history(seating):
+    count, steps = seating
+    slots, owners = Slots(count), np.arange(count)
+    by_row = by_slot = [(sentence,) for sentence in range(count)]
+    for sentences, parents in steps:
+        tokens = np.arange(len(parents))
+        by_row = [(*by_row[parent], token) for parent, token in zip(parents, tokens, strict=True)]
+        *seated, moved = slots.advance(sentences, parents, tokens)
+        by_slot = [(*by_slot[parent], token) for parent, token in zip(*seated, strict=True)]
+        owners = slots.owners if moved else owners
+        assert [by_slot[slot] for slot in slots.live] == by_row
+        assert (len(owners), owners[slots.live].tolist()) == (len(by_slot), sentences.tolist())
+
+
 def forced_conditional(member, source):
     lengths = torch.tensor([len(source)])
     start = member.module.start(torch.tensor([source or [PAD]]), lengths)
@@ -182,6 +231,21 @@ def test_an_ensemble_averages_probabilities(backend, precision, tolerance):
         assert model.score([text], ["w800 w5"]) == pytest.approx(
             [reference.score(logp, [800, 5, EOS])], abs=tolerance
         )
+
+
+def test_translate_points_to_search_for_more_than_one_output():
+    model = translator(random_member())
+    assert model.translate(["w4"], n_best=1) == model.translate(["w4"])
+    with pytest.raises(UsageError, match=r"model\.search\("):
+        model.translate(["w4"], n_best=3)
+
+
+def test_a_blank_line_has_one_empty_hypothesis_in_an_n_best_list(tmp_path):
+    member = random_member()
+    save_model(tmp_path, member.config, member.weights)
+    lines = cli("translate", tmp_path, "--n-best", 2, stdin=b"\nw4\n \t\nw5\n")[0].splitlines()
+    assert [line[0] for line in lines] == list("011233")
+    assert [lines[0], lines[3]] == [f"{i} |||  ||| s2sbench= 0.000000 ||| 0.000000" for i in (0, 2)]
 
 
 def test_an_ensemble_needs_one_target_vocabulary():

@@ -17,7 +17,8 @@ def command(
     length_penalty: Annotated[float, typer.Option(help="Rank outputs by score / length^X.")] = 0.0,
     min_len: Annotated[int, typer.Option(help="Fewest tokens in an output.")] = 0,
     max_len: Annotated[
-        int | None, typer.Option(help="Most tokens. Default: from the training targets.")
+        int | None,
+        typer.Option(help="Most tokens. Default: from the training pairs and each source's length."),
     ] = None,
     batch_size: Annotated[int, typer.Option(help="Most sentences in a batch.")] = DEFAULT_BATCH,
     backend: common.Backend = "auto",
@@ -35,18 +36,24 @@ def command(
     translator = load(models, backend, device, precision, threads, plugins)
     options: dict[str, Any] = {
         "beam": beam,
+        "n_best": 1 if n_best is None else n_best,
         "batch_size": batch_size,
         "min_len": min_len,
         "max_len": max_len,
         "length_penalty": length_penalty,
     }
-    # Refuses bad options before any input.
-    translator.search([], n_best=1 if n_best is None else n_best, **options)
+    translator.search([], **options)  # Refuses bad options before any input.
     gc.set_threshold(200_000)  # Each block makes many small lists, and none is in a cycle.
-    done = 0
+    done = written = cut = 0
     for lines in stream_lines(sys.stdin.fileno(), encoding):
+        found = translator.search_texts(lines, **options)
         if n_best is None:
-            common.write_lines(translator.translate(lines, **options))
+            common.write_lines(translator.target.decode(best.ids) for (best,) in found)
         else:
-            common.write_lines(map(str, nbest.decode(translator, lines, done, n_best=n_best, **options)))
+            common.write_lines(map(str, nbest.entries_of(found, translator.target, done)))
         done += len(lines)
+        written += sum(map(len, found))
+        cut += sum([output.truncated for outputs in found for output in outputs])
+    if cut:
+        message = f"{cut:,} of {written:,} outputs were cut at the length limit, which --max-len sets."
+        print(message, file=sys.stderr)

@@ -16,16 +16,6 @@ Sources = Sequence[Sequence[Ids]]  # [member][sentence]
 Found = tuple[list[list[_core.Hypothesis]], list[int], list[int]]
 
 
-def longest(sources: Sources) -> int:
-    """The most tokens in any source. For one sentence, these loops take a third of the time of `max`."""
-    most = 0
-    for member in sources:
-        for ids in member:
-            if len(ids) > most:
-                most = len(ids)
-    return most
-
-
 def tokens_emitted(hypothesis: _core.Hypothesis) -> int:
     """With the EOS that ended it."""
     return len(hypothesis.ids) + (not hypothesis.truncated)

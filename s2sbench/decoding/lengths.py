@@ -33,8 +33,3 @@ def length_limit(
     if ratio == 0:
         return max_len
     return max(max_len, math.ceil(min(ratio * source_length, float(most - spare))) + spare)
-
-
-def longest_within(max_len: int, ratio: float) -> float:
-    """A source shorter than this has `max_len` itself as its limit."""
-    return (max_len - SPARE_TOKENS) // ratio if ratio else math.inf

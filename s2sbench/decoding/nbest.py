@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from s2sbench._core import Hypothesis
 from s2sbench.data.text import read_lines
+from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 
@@ -29,12 +30,12 @@ class Entry:
         return f"{self.source} ||| {self.text} ||| {self.features} ||| {self.score:.6f} {self.rest}".rstrip()
 
 
-def decode(translator: Translator, texts: Sequence[str], first: int, **options: Any) -> list[Entry]:
-    """The n-best of texts that are numbered from `first`."""
+def entries_of(found: Sequence[Sequence[Hypothesis]], target: Vocabulary, first: int) -> list[Entry]:
+    """For the n-best of sources that are numbered from `first`."""
     return [
-        Entry(number, translator.target.decode(found.ids), f"{_FEATURE} {found.score:.6f}", found.score)
-        for number, n_best in enumerate(translator.search(translator.source_ids(texts), **options), first)
-        for found in n_best
+        Entry(number, target.decode(one.ids), f"{_FEATURE} {one.score:.6f}", one.score)
+        for number, n_best in enumerate(found, first)
+        for one in n_best
     ]
 
 

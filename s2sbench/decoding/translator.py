@@ -1,13 +1,15 @@
 """A loaded model or ensemble: text to text, ids to hypotheses, pairs to log-probabilities."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 from numpy.typing import NDArray
 
 from s2sbench import _core
-from s2sbench.decoding import lengths, screening
-from s2sbench.decoding.backend import Backend, Ids, Sources, longest
+from s2sbench.decoding import screening
+from s2sbench.decoding.backend import Backend, Ids, Sources
+from s2sbench.decoding.lengths import length_limit
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Transform
 from s2sbench.settings import DEFAULT_BATCH, DEFAULT_BEAM
@@ -28,7 +30,9 @@ class Translator:
         self.configs, self.engine = list(configs), engine
         self.target = configs[0].target
         self.max_len = max(config.max_len for config in configs)
-        self._within_max_len = min(lengths.longest_within(self.max_len, c.max_len_ratio) for c in configs)
+        self._limit_of = [
+            cache(partial(length_limit, max_len=c.max_len, ratio=c.max_len_ratio)) for c in configs
+        ]
         self._transforms = transforms
         screens_badly = precision == "screened" and not screening.screens_well(engine, configs)
         self.precision = "fp32" if screens_badly else precision
@@ -59,11 +63,10 @@ class Translator:
 
     def _limits(self, sources: Sources) -> list[int]:
         """Each sentence's default limit: the highest that any member gives it."""
-        by_member = [
-            [lengths.length_limit(len(ids), config.max_len, config.max_len_ratio) for ids in member]
-            for config, member in zip(self.configs, sources, strict=True)
-        ]
-        return list(map(max, zip(*by_member, strict=True)))
+        if len(sources) == 1:
+            return list(map(self._limit_of[0], map(len, sources[0])))
+        by_member = [map(limit, map(len, own)) for limit, own in zip(self._limit_of, sources, strict=True)]
+        return list(map(max, *by_member))
 
     def search(
         self,
@@ -79,25 +82,35 @@ class Translator:
 
         Without `max_len`, a long source may have a longer output than the model's own `max_len`.
         """
-        sources, length = self._by_member(ids), self.max_len if max_len is None else max_len
-        options = _core.SearchOptions(beam, n_best, min_len, length, length_penalty)
-        if max_len is None and longest(sources) >= self._within_max_len:
-            options = options.with_limits(self._limits(sources))
+        sources = self._by_member(ids)
+        limits = (self._limits(sources) or [self.max_len]) if max_len is None else [max_len]
+        options = _core.SearchOptions(beam, n_best, min_len, min(limits), length_penalty)
+        if len(limits) > 1:
+            options = options.with_limits(limits)
         if self.precision == "screened":
             return screening.search(self.engine, sources, options, batch_size)
         return self.engine.search(sources, options, batch_size, self._rigour)[0]
 
-    def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:
-        """The best output for each text; a blank text gives a blank. `options` are those of `search`."""
+    def search_texts(
+        self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any
+    ) -> list[list[_core.Hypothesis]]:
+        """`search` for texts. A blank text is not decoded: it has one hypothesis, empty and of score 0."""
         _check_texts(texts)
         filled = [text for text in texts if text and not text.isspace()]
-        outputs = [
-            self.target.decode(best[0].ids) for best in self.search(self.source_ids(filled), beam, **options)
-        ]
+        found = self.search(self.source_ids(filled), beam, **options)
         if len(filled) == len(texts):
-            return outputs
-        remaining = iter(outputs)
-        return [next(remaining) if text.strip() else "" for text in texts]
+            return found
+        remaining = iter(found)
+        return [next(remaining) if text.strip() else [_core.Hypothesis(([], 0.0, False))] for text in texts]
+
+    def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:
+        """The best output for each text; a blank text gives a blank. `options` are those of `search`."""
+        if options.get("n_best", 1) != 1:
+            raise UsageError(
+                "translate gives one output for each text. For more, call "
+                "model.search(model.source_ids(texts), n_best=N), and model.target.decode on each one's ids."
+            )
+        return [self.target.decode(best[0].ids) for best in self.search_texts(texts, beam, **options)]
 
     def score(
         self, sources: Sequence[str], targets: Sequence[str], batch_size: int = DEFAULT_BATCH
