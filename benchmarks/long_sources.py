@@ -35,8 +35,10 @@ def agrees(name: str, default: Translator, exact: Translator, sources: list[str]
     for beam in (1, 5):
         found, expected = (model.search_texts(sources, beam) for model in (default, exact))
         for (ours,), (theirs,) in zip(found, expected, strict=True):
-            changed += ours.ids != theirs.ids
-            search_errors.append(abs(ours.score - theirs.score))
+            if ours.ids == theirs.ids:
+                search_errors.append(abs(ours.score - theirs.score))
+            else:
+                changed += 1
         outputs = [exact.target.decode(best.ids) for (best,) in expected]
     score_error = np.abs(
         np.subtract(*(m.score(sources * 2, targets + outputs) for m in (default, exact)))

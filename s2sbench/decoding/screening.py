@@ -21,6 +21,8 @@ LOWEST_SCORE = -80.0
 _LONG = 32
 #: So it does for a source this long: its output may run on for long, with scores that never fall that low.
 LONG_SOURCE = 16
+#: Even with care, the scores of a long source's outputs are off by up to this much.
+_LONG_CLOSE_CALL = 4e-3
 
 _BEAM, _LONGEST = 4, 16
 _MOST_WASTED = 0.55  # Of the time that rounding saves.
@@ -56,20 +58,27 @@ def search(
 ) -> list[list[_core.Hypothesis]]:
     if not _any_long(sources):
         return _search(backend, sources, options, batch_size, Rigour.rounded)
-    return _by_source_length(
-        sources,
-        lambda some, rigour: _search(backend, _only(sources, some), options.only(some), batch_size, rigour),
-    )
+
+    def run(some: list[int], rigour: Rigour) -> list[list[_core.Hypothesis]]:
+        margin = CLOSE_CALL if rigour is Rigour.rounded else _LONG_CLOSE_CALL
+        return _search(backend, _only(sources, some), options.only(some), batch_size, rigour, margin)
+
+    return _by_source_length(sources, run)
 
 
 def _search(
-    backend: Backend, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: Rigour
+    backend: Backend,
+    sources: Sources,
+    options: _core.SearchOptions,
+    batch_size: int,
+    rigour: Rigour,
+    margin: float = CLOSE_CALL,
 ) -> list[list[_core.Hypothesis]]:
     """Searches, then searches with more rigour for the sentences that could not be vouched for."""
     if rigour is Rigour.rounded and options.min_len >= _LONG:
         rigour = Rigour.careful
     lowest = LOWEST_SCORE if rigour is Rigour.rounded else -math.inf
-    guarded = options if rigour is Rigour.exact else options.with_margin(CLOSE_CALL, lowest)
+    guarded = options if rigour is Rigour.exact else options.with_margin(margin, lowest)
     found, close, low = backend.search(sources, guarded, batch_size, rigour)
     for sentences, stricter in ((close, Rigour.exact), (low, Rigour.careful)):
         if sentences:
