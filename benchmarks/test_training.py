@@ -1,52 +1,59 @@
-"""One epoch of `s2sbench run` on tatoeba-fra, beside the loop that tutorials teach."""
+"""Training time to 39 BLEU on tatoeba-fra, beside a competent PyTorch loop."""
 
 import time
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional
 
 import s2sbench
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import BOS, EOS, PAD
-from s2sbench.harness.plan import make_plan
+from s2sbench.executors.base import Hardware
+from s2sbench.experiment.plan import make_plan
+
+BLEU, EPOCHS = 39, 3
+LOOP_EPOCHS = 8  # What Adam needs, with its rate tuned, a schedule and averaged weights.
+WIDTH = 256
 
 
-def tutorial_rate(corpus, peeky, width=256, steps=24, warm_up=4):
-    """Target tokens a second with fp32, Adam, and batches of 128 padded to the corpus's longest sentence."""
-    sources = torch.from_numpy(corpus.train_ids[0].padded()[0])
-    targets = torch.from_numpy(Sentences([BOS, *ids, EOS] for ids in corpus.train_ids[1]).padded()[0])
-    embeddings = nn.Embedding(len(corpus.source), width), nn.Embedding(len(corpus.target), width)
-    encoder, decoder = (nn.LSTM(size, width, batch_first=True) for size in (width, width * (1 + peeky)))
-    fc = nn.Linear(width * (1 + peeky), len(corpus.target))
-    optimizer = torch.optim.Adam(nn.ModuleList([*embeddings, encoder, decoder, fc]).parameters())
-    batches = np.random.default_rng(0).permutation(len(sources))[: 128 * (warm_up + steps)].reshape(-1, 128)
-    for step, rows in enumerate(batches):
-        if step == warm_up:
-            start = time.perf_counter()
-        _, state = encoder(embeddings[0](sources[rows]))
-        x = embeddings[1](targets[rows, :-1])
-        context = state[0].transpose(0, 1).expand_as(x)
-        y, _ = decoder(torch.cat([context, x], 2) if peeky else x, state)
-        logits = fc(torch.cat([context, y], 2) if peeky else y)
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(
-            logits.flatten(0, 1), targets[rows, 1:].flatten(), ignore_index=PAD
-        ).backward()
-        optimizer.step()
-    return int((targets[batches[warm_up:], 1:] != PAD).sum()) / (time.perf_counter() - start)
+def loop_seconds(bf16):
+    """The same model with length buckets, fused Adam, and only real tokens projected. One epoch is timed."""
+    job = make_plan({"task": "tatoeba-fra", "batch_size": 128}, Hardware.here("cpu", None)).rows[0].job
+    targets = Sentences([BOS, *ids, EOS] for ids in job.targets)
+    batches = [
+        [torch.from_numpy(side.padded(rows)[0]) for side in (job.sources, targets)]
+        for rows in job.first_epoch()
+    ]
+    embeddings = nn.Embedding(len(job.config.source), WIDTH), nn.Embedding(len(job.config.target), WIDTH)
+    encoder, decoder = (nn.LSTM(WIDTH, WIDTH, batch_first=True) for _ in range(2))
+    fc = nn.Linear(WIDTH, len(job.config.target))
+    optimizer = torch.optim.Adam(
+        nn.ModuleList([*embeddings, encoder, decoder, fc]).parameters(), 3e-3, fused=True
+    )
+    for _ in range(2):  # The first epoch warms up.
+        start = time.perf_counter()
+        for source, target in batches:
+            real = target[:, 1:] != PAD
+            with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+                features, _ = decoder(embeddings[1](target[:, :-1]), encoder(embeddings[0](source))[1])
+                loss = functional.cross_entropy(fc(features[real]), target[:, 1:][real])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    return LOOP_EPOCHS * (time.perf_counter() - start)
 
 
 @pytest.mark.parametrize("precision", ["auto", "fp32"])
-@pytest.mark.parametrize("variant", ["baseline", "peeky"])
-def test_training(benchmark, say, tmp_path, variant, precision):
-    settings = {"task": "tatoeba-fra", "variants": [variant], "seeds": 1, "epochs": 1, "device": "cpu"}
+def test_training(benchmark, say, tmp_path, precision):
+    settings = {"task": "tatoeba-fra", "seeds": 1, "epochs": EPOCHS, "no_tune": True, "device": "cpu"}
     results = benchmark.pedantic(
         lambda: s2sbench.run(**settings, train_precision=precision, out=tmp_path, quiet=True)
     )
-    train = results["variants"][0]["seeds"][0]["train"]
-    ours, theirs = train["tokens_per_second"], tutorial_rate(make_plan(settings).corpus, variant == "peeky")
-    benchmark.extra_info.update(tokens_per_second=ours, tutorial_tokens_per_second=theirs)
-    say(f"{ours / theirs:.1f}× in {train['precision']}; {ours:,.0f} tokens/s against {theirs:,.0f}")
-    assert train["curve"][0]["token_accuracy"] > 0.4
+    seed = results.variant("baseline")["seeds"][0]
+    ours, used, bleu = seed["train"]["seconds"], seed["train"]["precision"], seed["metrics"]["bleu"]
+    theirs = loop_seconds(used == "bf16")
+    benchmark.extra_info.update(seconds=ours, loop_seconds=theirs, bleu=bleu)
+    say(f"{theirs / ours:.1f}× in {used}; {bleu:.1f} BLEU in {ours:.0f} s, against {BLEU} in {theirs:.0f} s")
+    assert bleu >= BLEU

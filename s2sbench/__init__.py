@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from s2sbench.decoding.loading import load
     from s2sbench.decoding.translator import Translator
     from s2sbench.errors import UsageError
-    from s2sbench.harness.evaluation import evaluate
-    from s2sbench.harness.experiment import run
+    from s2sbench.experiment.evaluate import evaluate
+    from s2sbench.experiment.run import run
     from s2sbench.plugins.contract import Decoder, Encoded, Sizes
+    from s2sbench.plugins.decoders import Peeky, PeekyOutput, Standard
     from s2sbench.plugins.recurrent import Recurrent
     from s2sbench.store.results import Results
 
@@ -24,22 +25,28 @@ _HOMES = {
     "Decoder": "plugins.contract",
     "Encoded": "plugins.contract",
     "Hypothesis": "_core",
+    "Peeky": "plugins.decoders",
+    "PeekyOutput": "plugins.decoders",
     "Recurrent": "plugins.recurrent",
     "Results": "store.results",
     "Sizes": "plugins.contract",
+    "Standard": "plugins.decoders",
     "Translator": "decoding.translator",
     "UsageError": "errors",
-    "evaluate": "harness.evaluation",
+    "evaluate": "experiment.evaluate",
     "load": "decoding.loading",
-    "run": "harness.experiment",
+    "run": "experiment.run",
 }
 __all__ = [
     "Decoder",
     "Encoded",
     "Hypothesis",
+    "Peeky",
+    "PeekyOutput",
     "Recurrent",
     "Results",
     "Sizes",
+    "Standard",
     "Translator",
     "UsageError",
     "evaluate",

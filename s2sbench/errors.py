@@ -1,11 +1,19 @@
-"""The one exception that the command line shows without a traceback."""
+"""The errors that the command line shows without a traceback."""
 
 import difflib
 from collections.abc import Iterable
 
+OUT_OF_MEMORY = "out of memory. Lower --batch-size or --hidden, or use another --device"
+
 
 class UsageError(ValueError):
     """Bad usage or input. The message says what to change."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On the CPU, torch raises a plain RuntimeError."""
+    phrases = "out of memory", "can't allocate memory", "not enough memory", "bad_alloc"
+    return isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in phrases)
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> UsageError:

@@ -6,7 +6,7 @@ from dataclasses import Field, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from s2sbench._core import MAX_BEAM, MAX_THREADS
+from s2sbench._core import MAX_BEAM, MAX_LENGTH, MAX_THREADS
 from s2sbench.data.settings import DataSettings
 from s2sbench.errors import UsageError, unknown
 from s2sbench.values import convert, option
@@ -32,8 +32,13 @@ class TrainSettings:
     epochs: float = option(10.0, "Passes over the training pairs.", 0.001)
     batch_size: int = option(128, "Pairs in a training step.", 1)
     bucket: int = option(100, "Sort by length within pools of N batches; 1 does not sort.", 1)
-    optimizer: Literal["adam", "sgd"] = option("adam", "The optimiser.")
-    learning_rate: float = option(1e-3, "The learning rate.", 0)
+    optimizer: Literal["muon", "adam", "sgd"] = option("muon", "muon has AdamW beside it.")
+    learning_rate: float | None = option(None, "Fixes the rate. Default: tuned for each variant.", 0)
+    schedule: Literal["constant", "linear"] = option(
+        "constant", "linear warms up, and falls to 0 over the second half."
+    )
+    weight_decay: float = option(0.0, "Weights shrink by X times the rate at each step.", 0, 10)
+    label_smoothing: float = option(0.0, "The share of a label spread over all tokens.", 0, 0.9)
     halve_after: float | None = option(None, "Halve the rate every half epoch after epoch X.", 0)
     loss_per: Literal["token", "sentence"] = option("token", "What the summed loss is divided by.")
     clip: float = option(5.0, "The cap on the gradient's norm.", 1e-9)
@@ -42,34 +47,68 @@ class TrainSettings:
     metric: Metric = option("bleu", "The main metric: it picks the epoch and decides verdicts.")
     train_precision: Literal["auto", "fp32", "bf16"] = option("auto", "auto is bf16 where hardware has it.")
 
+    @property
+    def rate(self) -> float:
+        """The learning rate; if none is set, the one that tuning starts from."""
+        default = 0.008 if self.optimizer == "muon" else 0.001
+        return default if self.learning_rate is None else self.learning_rate
+
 
 @dataclass(frozen=True)
 class RunSettings:
     plugins: tuple[str, ...] = option((), "Compare every combination of these plugins.")
-    variants: tuple[str, ...] = option((), "Compare exactly these, such as baseline,reverse+peeky.")
+    variants: tuple[str, ...] = option((), "Compare exactly these: baseline,reverse+peeky,cell=gru.")
+    vary: tuple[str, ...] = option((), "Cross the variants with these values, as rows: dropout=0,0.1,0.3.")
+    tune: tuple[str, ...] = option((), "Search these values too, for each variant: dropout=0,0.1,0.3.")
+    no_tune: bool = option(False, "Train at the default learning rate, without trials.")
     baseline: str | None = option(None, "The variant that the others are set against.")
     seeds: int = option(3, "Models trained for each variant.", 1, 100)
+    first_seed: int = option(0, "Count seeds from N, to repeat a run with fresh ones.", 0, 1_000_000)
     match_parameters: bool = option(False, "Size each variant to the baseline's parameter count.")
     beam: tuple[int, ...] = option(
         (DEFAULT_BEAM,), "Beam size; further sizes add a table by beam.", 1, MAX_BEAM
     )
     length_penalty: float = option(0.0, "Rank outputs by score / length^X.", 0, 10)
+    max_len: int | None = option(None, "Most tokens in an output. Default: follows the data.", 1, MAX_LENGTH)
     ensemble: bool = option(False, "Add a row for each variant's seeds decoding together.")
     evaluate_on: Literal["test", "valid"] = option("test", "The split to report.")
     out: Path | None = option(None, "The run's folder. Default: runs/DATA-HASH.")
     device: str = option("auto", "auto, cpu, cuda or cuda:N.")
     threads: int | None = option(None, "CPU threads for the whole run. Default: all cores.", 1, MAX_THREADS)
-    executor: Literal["local", "ray"] = option("local", "Where jobs run; ray reads $RAY_ADDRESS.")
+    executor: Literal["local", "inline", "ray"] = option(
+        "local", "Where jobs run. inline is this process, for debugging; ray reads $RAY_ADDRESS."
+    )
 
 
 GROUPS = {"Data": DataSettings, "Model": ModelSettings, "Training": TrainSettings, "Run": RunSettings}
 FIELDS: dict[str, Field[Any]] = {f.name: f for group in GROUPS.values() for f in fields(group)}
-#: Those whose defaults follow the task or the data.
-SUITED = ("embed", "hidden", "layers", "dropout", "epochs", "batch_size", "bucket", "metric", "min_count")
+#: Those whose defaults follow the task, the data or the optimiser.
+SUITED = (
+    "embed", "hidden", "layers", "dropout", "epochs", "batch_size", "bucket", "metric", "min_count",
+    "schedule", "weight_decay", "label_smoothing",
+)  # fmt: skip
+FILE_SETTINGS = tuple(f.name for f in fields(DataSettings) if f.type == Path | None)
+#: Those that say how a file is read.
+LAYOUT_SETTINGS = ("separator", "columns", "header", "quoting", "encoding", "sheet", "swap")
+TOKEN_SETTINGS = (
+    "source_tokenizer",
+    "target_tokenizer",
+    "source_vocabulary",
+    "target_vocabulary",
+    "min_count",
+)
+DECODING_SETTINGS = ("beam", "length_penalty", "max_len")
+TUNABLE_SETTINGS = tuple(
+    f.name
+    for f in (*fields(ModelSettings), *fields(TrainSettings))
+    if f.name not in ("metric", "train_precision")
+)
+#: Those in which a row may differ from its run. The others decide what all rows are judged on.
+ROW_SETTINGS = (*TUNABLE_SETTINGS, "train_precision", *TOKEN_SETTINGS, *DECODING_SETTINGS)
 #: Those that `evaluate` takes.
 EVALUATION_SETTINGS = (
-    "test", "test_source", "test_target", "swap", "separator", "columns", "header", "quoting", "encoding",
-    "plugins", "beam", "length_penalty", "ensemble", "evaluate_on", "device", "threads",
+    "test", "test_source", "test_target", *LAYOUT_SETTINGS,
+    "plugins", *DECODING_SETTINGS, "ensemble", "evaluate_on", "out", "device", "threads", "executor",
 )  # fmt: skip
 
 #: Ways to say one thing. A flag of one way overrides the others in a file.
@@ -84,6 +123,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "tutorial": {
         "source_tokenizer": "tutorial", "target_tokenizer": "tutorial", "split": "random",
         "embed": 256, "hidden": 256, "layers": 1, "dropout": 0.0, "epochs": 14, "batch_size": 128,
+        "optimizer": "adam",
     },
     "sutskever": {
         "source_vocabulary": 160_000, "target_vocabulary": 80_000,
@@ -98,26 +138,59 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _from_file(path: Path) -> dict[str, Any]:
+def _from_file(path: Path, several: bool) -> dict[str, Any]:
     try:
         values = {key.replace("-", "_"): v for key, v in tomllib.loads(path.read_text("utf-8-sig")).items()}
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read the settings in {path}: {error}") from error
-    return {k: path.parent / v if isinstance(v, Path) else v for k, v in given(values).items()}
+
+    def beside_it(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(beside_it, value))
+        return path.parent / value if isinstance(value, Path) else value
+
+    return {name: beside_it(value) for name, value in given(values, several).items()}
 
 
-def given(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's settings, checked. `config` names a TOML file of more; None means not given."""
-    found = _from_file(Path(values["config"])) if values.get("config") else {}
+def _paths(name: str, value: Any) -> Path | list[Path]:
+    """Commas part several files, unless they are in the name of one."""
+    items = value if isinstance(value, list | tuple) else [value]
+    paths = [convert(flag(name), item, Path) for item in items]
+    paths = [
+        part for path in paths for part in ([path] if path.exists() else map(Path, str(path).split(",")))
+    ]
+    return paths[0] if len(paths) == 1 else paths
+
+
+def _checked(name: str, value: Any, several: bool) -> dict[str, Any]:
+    if name not in FIELDS:
+        raise unknown("setting", name, FIELDS)
+    if value is None or (name in FILE_SETTINGS and value in ([], ())):
+        return {}
+    if several and name in FILE_SETTINGS:
+        return {name: _paths(name, value)}
+    if name == "tune" and isinstance(value, bool):
+        return {"no_tune": not value}
+    if name in ("tune", "vary") and isinstance(value, Mapping):
+        value = [f"{key}={','.join(map(str, values))}" for key, values in value.items()]
+    if name in ("task", "tune", "vary") and isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    return {name: convert(flag(name), value, FIELDS[name].type, *FIELDS[name].metadata["range"])}
+
+
+def given(values: Mapping[str, Any], several: bool = False) -> dict[str, Any]:
+    """The user's settings, checked. `config` names a TOML file of more; None means not given.
+
+    With `several`, a setting that names a file may name a list of them: one for each data set.
+    """
+    found = _from_file(Path(values["config"]), several) if values.get("config") else {}
     for ways in _ALTERNATIVES:
         if any(values.get(name) for way in ways for name in way):
             overridden = [name for way in ways if not any(map(values.get, way)) for name in way]
             found = {name: value for name, value in found.items() if name not in overridden}
     for name, value in values.items():
-        if name != "config" and name not in FIELDS:
-            raise unknown("setting", name, FIELDS)
-        if name != "config" and value is not None:
-            found[name] = convert(flag(name), value, FIELDS[name].type, *FIELDS[name].metadata["range"])
+        if name != "config":
+            found |= _checked(name, value, several)
     return found
 
 

@@ -1,5 +1,6 @@
 """What users type, as values of annotated types."""
 
+import ast
 import math
 import os
 import types
@@ -33,6 +34,14 @@ def split_list(text: str, separator: str = ",") -> list[str]:
         else:
             items[-1] += character
     return [item.strip() for item in items if item.strip()]
+
+
+def literal(text: str) -> Any:
+    """A number or a boolean, if the text spells one; otherwise the text."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
 
 
 def convert(label: str, value: Any, annotation: Any, low: float = -math.inf, high: float = math.inf) -> Any:

@@ -5,6 +5,7 @@ from hypothesis import settings
 
 import s2sbench
 from s2sbench import _core
+from s2sbench.measure import timing
 from tests import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -16,6 +17,15 @@ pytest_plugins = ["pytester"]
 def isa(request, monkeypatch):
     monkeypatch.setenv("S2SBENCH_ISA", request.param)
     return request.param
+
+
+@pytest.fixture(autouse=True, scope="session")
+def hurried_timing():
+    """No test asserts on a speed, so timing in this process need not be steady."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(timing, "_SHORTEST_TURN", 1e-9)
+        patch.setattr(timing, "_SETTLE", 0)
+        yield
 
 
 @pytest.fixture
@@ -33,7 +43,7 @@ def pairs_file(tmp_path_factory):
 def trained(tmp_path_factory, pairs_file):
     """A small run that tests read, and never change."""
     return s2sbench.run(
-        **support.SMALL | {"epochs": 12, "seeds": 2},
+        **support.SMALL | {"epochs": 12, "seeds": 2, "executor": "local"},
         train=pairs_file,
         plugins=["reverse", "peeky"],
         beam=[3, 1],

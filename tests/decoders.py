@@ -1,12 +1,13 @@
 """Plugins for tests: unusual but sound ones, then one with each kind of fault."""
 
+import ctypes
 import os
 import random
 
 import torch
 from torch import nn
 
-from s2sbench import Decoder, Encoded, Recurrent
+from s2sbench import Decoder, Encoded, Recurrent, Standard
 
 
 class Minimal(Decoder):
@@ -72,6 +73,46 @@ class Unscriptable(Minimal):
         return self.lstm(embed(tokens), state)
 
 
+class Normed(Minimal):
+    def __init__(self, sizes):
+        super().__init__(sizes)
+        self.norm = nn.LayerNorm(sizes.hidden)
+
+
+class OtherUnits(Standard):
+    """The standard decoder, with its output weights in units of an eighth."""
+
+    def __init__(self, sizes):
+        super().__init__(sizes)
+        self.fc.weight.data /= 8
+        self.embedding.weight.data /= 8
+
+    def forward(self, tokens, state, constants):
+        y, state = self.lstm(8 * self.dropout(self.embedding(tokens)), state)
+        return 8 * y, state
+
+
+class LosesItsMatrix(Minimal):
+    def __init__(self, sizes):
+        super().__init__(sizes)
+        self.mix = torch.randn(sizes.hidden, sizes.hidden) / sizes.hidden**0.5
+
+    def forward(self, tokens, state, constants):
+        y, state = self.lstm(self.embedding(tokens), state)
+        return y @ self.mix, state
+
+
+class LosesWhatItLearnt(Minimal):
+    """Sound until it has been trained."""
+
+    gain = 1.0
+
+    def forward(self, tokens, state, constants):
+        self.gain = 3.0 if self.training else self.gain
+        y, state = self.lstm(self.embedding(tokens), state)
+        return y * self.gain, state
+
+
 class ForgetsState(Minimal):
     def forward(self, tokens, state, constants):
         return self.lstm(self.embedding(tokens), state)[0], state
@@ -132,8 +173,15 @@ class FailsInTraining(Minimal):
         if self.training and self.how == "raise":
             raise RuntimeError("no such luck")
         if self.training and self.how == "memory":
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return y * torch.nan if self.training else y, state
+            torch.empty(1 << 50)
+        if self.training and self.how == "debug":
+            breakpoint()
+        if self.training and self.how == "stuck":
+            print("stuck", os.getpid(), flush=True)
+            ctypes.PyDLL(None).sleep(600)  # It keeps the GIL.
+        if self.training and self.how == "root":
+            return y + (self.fc.bias[0] * 0).sqrt(), state
+        return y * torch.nan if self.training and self.how == "nan" else y, state
 
 
 def shuffles(ids):

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import s2sbench
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import EOS, Vocabulary
 from s2sbench.decoding.loading import Member, make_translator
-from s2sbench.harness.plan import make_plan
+from s2sbench.executors.base import Hardware
+from s2sbench.experiment.plan import make_plan
 from s2sbench.model.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import ModelSettings, given
@@ -32,6 +34,7 @@ SMALL = {
     "batch_size": 16,
     "learning_rate": 0.01,
     "device": "cpu",
+    "executor": "inline",  # Workers take seconds to start.
 }
 COMMAND = [sys.executable, "-m", "s2sbench"]
 
@@ -103,8 +106,50 @@ def write_pairs(path, count=600, seed=0):
     return path
 
 
+def plan_for(pairs_file, **settings):
+    return make_plan(given(SMALL | {"train": pairs_file} | settings), Hardware.here("cpu", None))
+
+
 def job_for(pairs_file, **settings):
-    return make_plan(given(SMALL | {"train": pairs_file} | settings)).jobs[0]
+    return plan_for(pairs_file, **settings).rows[0].job
+
+
+def run(pairs_file, out, **settings):
+    return s2sbench.run(**SMALL | {"train": pairs_file, "out": out, "quiet": True} | settings)
+
+
+def names(results):
+    return [variant["name"] for variant in results["variants"]]
+
+
+def stored_weights(folder):
+    """Each model's bytes, and when they were written."""
+    paths = folder.rglob("model.safetensors")
+    return {
+        str(path.parent.relative_to(folder)): (path.read_bytes(), path.stat().st_mtime_ns) for path in paths
+    }
+
+
+def outcome(folder):
+    """All of a run that does not depend on the clock."""
+    return [
+        (
+            variant["tuning"],
+            seed["metrics"],
+            seed["train"]["curve"],
+            stored_weights(folder / seed["model"])["."][0],
+        )
+        for variant in s2sbench.Results.read(folder)["variants"]
+        for seed in variant["seeds"]
+    ]
+
+
+def install(folder, package, entry_points):
+    """What pip would leave, for a process with `folder` on its path."""
+    info = folder / f"{package}-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(entry_points)
 
 
 def blocks(page, language):
@@ -112,7 +157,12 @@ def blocks(page, language):
 
 
 def flags(settings):
-    return [str(part) for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", value)]
+    return [
+        str(part)
+        for name, value in settings.items()
+        if value is not None
+        for part in (f"--{name.replace('_', '-')}", value)
+    ]
 
 
 def cli(*arguments, stdin=b"", status=0, env=None, cwd=None):

@@ -38,7 +38,12 @@ def test_the_quick_commands_never_import_torch(model, pairs_file):
 def test_n_lines_in_n_lines_out(model, encoding):
     text = "ab mé\r\n\n  \ncd\u2028ef\ngh\x85ij\nab\fcd\nef\rgh\nkl"
     assert (
-        cli("translate", model, stdin=text.encode(encoding))[0]
+        cli(
+            "translate",
+            model,
+            *["--encoding", encoding] * (encoding == "utf-16"),
+            stdin=text.encode(encoding),
+        )[0]
         == "AB MÉ\n\n\nCD EF\nGH IJ\nAB CD\nEF GH\nKL\n"
     )
 
@@ -159,9 +164,11 @@ def damage(folder, kind):
         weights["decoder.lstm.weight_hh_l0"][1, 1] = np.inf
     if kind == "vocabulary has":
         weights["decoder.fc.weight"] = weights["decoder.fc.weight"][:-1]
-    config |= {"do not fit": {"hidden": 33}, "has format 2": {"format": 2}, "damaged": {"variant": [{}]}}.get(
-        kind, {}
-    )
+    config |= {
+        "do not fit": {"hidden": 33},
+        "has format 99": {"format": 99},
+        "damaged": {"variant": [{}]},
+    }.get(kind, {})
     save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
     if kind == "truncated":
@@ -170,7 +177,7 @@ def damage(folder, kind):
 
 @pytest.mark.parametrize("backend", ["native", "eager"])
 @pytest.mark.parametrize(
-    "kind", ["truncated", "not finite", "vocabulary has", "do not fit", "has format 2", "damaged"]
+    "kind", ["truncated", "not finite", "vocabulary has", "do not fit", "has format 99", "damaged"]
 )
 def test_a_broken_model_is_refused(model, tmp_path, backend, kind):
     damage(shutil.copytree(model, tmp_path / "m"), kind)

@@ -9,24 +9,20 @@ import time
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 import s2sbench
-from s2sbench.harness.plan import make_plan
-from s2sbench.settings import given
-from tests.support import DECODERS, SMALL, flags
+from s2sbench import UsageError, machine
+from s2sbench.executors.base import Hardware
+from s2sbench.executors.cluster import RayExecutor
+from tests.support import DECODERS, SMALL, flags, outcome, plan_for
 
 
-@pytest.mark.parametrize("variant", ["reverse+peeky", f"{DECODERS}:Spare"])
-def test_two_ranks_match_one_process_at_the_same_global_batch(pairs_file, tmp_path, variant):
-    settings = SMALL | {"train": pairs_file, "variants": variant, "train_precision": "fp32", "epochs": 4}
-    pairs = len(make_plan(given(settings)).corpus.splits["train"])
-    settings["batch_size"] = pairs - 1  # The last batch has one pair, so one rank has none.
-    alone = s2sbench.run(**settings, out=tmp_path / "one", quiet=True)
+def torchrun(settings):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    torchrun = [
-        sys.executable,
+    launcher = [
         "-m",
         "torch.distributed.run",
         "--nproc-per-node=2",
@@ -34,7 +30,7 @@ def test_two_ranks_match_one_process_at_the_same_global_batch(pairs_file, tmp_pa
         f"--master-port={port}",
     ]
     done = subprocess.run(
-        [*torchrun, "-m", "s2sbench", "run", *flags(settings), "--out", tmp_path / "two"],
+        [sys.executable, *launcher, "-m", "s2sbench", "run", *flags(settings)],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
         capture_output=True,
         text=True,
@@ -42,15 +38,25 @@ def test_two_ranks_match_one_process_at_the_same_global_batch(pairs_file, tmp_pa
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("results.json") == 1
-    together = s2sbench.Results.read(tmp_path / "two")
-    ours, theirs = (load_file(next(r.folder.glob("*/seed-0/model.safetensors"))) for r in (together, alone))
-    for name in theirs:
-        np.testing.assert_allclose(ours[name], theirs[name], atol=2e-5)
-    curves = [
-        [point["train_loss"] for point in r["variants"][0]["seeds"][0]["train"]["curve"]]
-        for r in (together, alone)
-    ]
-    assert curves[0] == pytest.approx(curves[1], rel=1e-5)
+    return s2sbench.Results.read(settings["out"])
+
+
+def test_two_ranks_under_torchrun_match_one_process_at_the_same_global_batch(pairs_file, tmp_path):
+    variants = f"reverse+peeky+learning_rate=0.01+optimizer=adam,{DECODERS}:Spare"  # The second is tuned.
+    settings = SMALL | {"variants": variants, "train_precision": "fp32", "epochs": 3, "learning_rate": None}
+    settings["batch_size"] = (
+        len(plan_for(pairs_file).corpus.splits["train"]) - 1
+    )  # One rank gets no last pair.
+    alone = s2sbench.run(**settings, train=pairs_file, out=tmp_path / "one", quiet=True)
+    together = torchrun(settings | {"train": pairs_file, "out": tmp_path / "two"})
+    assert len(together["variants"][1]["tuning"]["trials"]) >= 5
+    for ours, theirs in zip(together["variants"], alone["variants"], strict=True):
+        assert ours["tuning"]["chosen"] == theirs["tuning"]["chosen"]
+        weights = [load_file(r.model(ours["name"]) / "model.safetensors") for r in (together, alone)]
+        for name in weights[1]:
+            np.testing.assert_allclose(weights[0][name], weights[1][name], atol=2e-5)
+        curves = [[point["train_loss"] for point in v["seeds"][0]["train"]["curve"]] for v in (ours, theirs)]
+        assert curves[0] == pytest.approx(curves[1], rel=1e-5)
 
 
 @pytest.fixture
@@ -97,9 +103,19 @@ def test_a_ray_cluster_that_loses_a_node_gives_the_local_metrics(pairs_file, tmp
     assert killed.is_set()
     killer.join()
     local = s2sbench.run(**settings, out=tmp_path / "local", quiet=True)
-    metrics = [
-        [seed["metrics"] for v in results["variants"] for seed in v["seeds"]] for results in (spread, local)
-    ]
-    assert len(metrics[0]) == 4
-    assert spread["variants"][0]["train_tokens_per_second"] is None
-    assert metrics[0] == metrics[1]
+    assert len(outcome(spread.folder)) == 4
+    assert outcome(spread.folder) == outcome(local.folder)
+    assert spread["variants"][0]["seeds"][0]["train"]["remote"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_ray_cluster_trains_on_its_workers_hardware_and_not_the_drivers(cluster, monkeypatch):
+    has_bf16 = machine.cpu_has_bf16()
+    monkeypatch.setattr(machine, "cpu_has_bf16", lambda: not has_bf16)
+    monkeypatch.setattr(machine, "resolve_device", lambda _: "cuda")
+    assert RayExecutor("auto", None).hardware == Hardware("cpu", has_bf16, cores=1, remote=True)
+
+    cluster[1].add_node(num_cpus=1, num_gpus=1, node_ip_address="127.0.0.1", object_store_memory=200 << 20)
+    if not torch.cuda.is_available():  # The node only claims to have one, and it is the node that finds out.
+        with pytest.raises(UsageError, match="is absent"):
+            RayExecutor("cuda", None)

@@ -71,3 +71,29 @@ def test_the_fused_loss_has_cross_entropys_gradients(context_width, bias, dtype,
         torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs), strict=True
     ):
         assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+@pytest.mark.parametrize("vocabulary", [30, 900])
+@pytest.mark.parametrize("smoothing", [0, 0.2])
+def test_the_loss_can_be_scaled_and_combined_as_any_other(vocabulary, smoothing):
+    torch.manual_seed(0)
+    fc, features = torch.nn.Linear(24, vocabulary), torch.randn(60, 24, requires_grad=True)
+    labels, counted, inputs = (
+        torch.randint(vocabulary, (60,)),
+        (torch.arange(60) < 50) * 1.0,
+        [features, *fc.parameters()],
+    )
+    loss = output.Loss(labels, counted, 1 / 50, torch.float32, smoothing)
+    found = loss(fc, features, torch.zeros(1, 0), torch.zeros(60, dtype=int))
+    expected = functional.cross_entropy(fc(features[:50]), labels[:50], label_smoothing=smoothing)
+    torch.testing.assert_close(found, expected)
+    for combine in (lambda value: 0.1 * value, lambda value: value**2 + value, lambda value: value):
+        ours, theirs = (torch.autograd.grad(combine(v), inputs, retain_graph=True) for v in (found, expected))
+        torch.testing.assert_close(ours, theirs)
+
+
+def test_smoothing_gives_no_share_to_words_that_a_decoder_rules_out():
+    logp = torch.tensor([[0.5, 0.25, 0.25, 0]]).log()
+    loss = output.Loss(torch.tensor([0]), None, 1, torch.float32, 0.3)
+    found = loss(torch.nn.Identity(), logp, torch.zeros(1, 0), torch.zeros(1, dtype=int))
+    assert found.item() == pytest.approx(-0.7 * np.log(0.5) - 0.1 * np.log(0.5 * 0.25 * 0.25))

@@ -1,4 +1,3 @@
-import inspect
 import json
 import shutil
 
@@ -10,8 +9,17 @@ from s2sbench.plugins.check import check_plugin
 from s2sbench.plugins.plugin import parse_plugin
 from s2sbench.plugins.variant import Variant, combinations
 from s2sbench.store.models import save_model
-from tests import decoders
-from tests.support import ATTENTION, BUILT_IN, DECODERS, EXTRAS, cli, random_member
+from tests.support import (
+    ATTENTION,
+    BUILT_IN,
+    DECODERS,
+    EXTRAS,
+    cli,
+    install,
+    random_member,
+    run,
+    stored_weights,
+)
 
 
 def problems(name):
@@ -24,7 +32,7 @@ def problems(name):
     + [f"{DECODERS}:{name}" for name in ("Minimal", "Tied", "OwnDistribution")],
 )
 def test_sound_plugins_pass_their_check(name):
-    assert problems(name) == {}
+    assert problems(name).keys() <= ({"dropout"} if str(DECODERS) in name else set())
 
 
 @pytest.mark.parametrize(
@@ -36,6 +44,8 @@ def test_sound_plugins_pass_their_check(name):
         ("MixesTheBatch", "batch independence", "others in its batch"),
         ("Squeezes", "sizes of 1", "squeeze"),
         ("SeesTheFuture", "no sight of future tokens", "later token"),
+        ("LosesItsMatrix", "saves and reloads", "register_buffer"),
+        ("Minimal", "dropout", "ignores sizes.dropout"),
         ("AlwaysDrops", "repeatable", "dropout"),
         ("WrongWidth", "shapes", "`fc` reads"),
         ("Unscriptable", "scriptable", 'decoders.py", line'),
@@ -49,7 +59,7 @@ def test_each_kind_of_fault_is_caught_and_explained(name, check, explanation):
 
 def test_rounding_at_large_sizes_is_not_taken_for_a_fault():
     findings = check_plugin(parse_plugin(ATTENTION), s2sbench.Sizes(500, 512, 1024, 2), quick=True)
-    assert [finding.problem for finding in findings] == [""] * 7
+    assert [finding.problem for finding in findings] == [""] * 8
 
 
 def test_the_check_command_fails_only_for_what_is_required():
@@ -57,8 +67,20 @@ def test_the_check_command_fails_only_for_what_is_required():
     assert "note scriptable" in cli("plugins", "check", f"{DECODERS}:Unscriptable")[0]
 
 
-def test_a_minimal_decoder_is_short():
-    assert len(inspect.getsource(decoders.Minimal).splitlines()) < 30
+def test_a_plugin_that_only_extends_a_built_in_trains_to_the_same_weights(tmp_path, pairs_file):
+    (tmp_path / "idea.py").write_text("from s2sbench import Standard\nclass Same(Standard): pass\n")
+    results = run(pairs_file, tmp_path / "run", plugins=[f"{tmp_path}/idea.py:Same"], dropout=0.5, seeds=2)
+    weights = stored_weights(results.folder)
+    assert weights["Same/seed-1"][0] == weights["baseline/seed-1"][0]
+    (found,) = results["comparisons"]
+    assert (found["p"], found["learning"]["p"], results["cautions"]) == (1, 1, [])
+
+
+def test_an_unknown_kind_of_part_is_refused_and_never_dropped():
+    stored = Variant.parse("reverse").to_json()
+    stored[0]["kind"] = "gadget"
+    with pytest.raises(UsageError, match="unknown kind of plugin 'gadget'"):
+        Variant.from_json(stored)
 
 
 def test_transforms_compose_in_order_and_decoders_are_alternatives():
@@ -99,12 +121,7 @@ def test_bad_names_and_options_are_explained(text, message):
 
 
 def test_a_broken_or_clashing_package_stops_only_itself(tmp_path, trained):
-    info = tmp_path / "shaky-1.0.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: shaky\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(
-        "[s2sbench.decoders]\nbroken = shaky:Broken\npeeky-output = shaky:Other\n"
-    )
+    install(tmp_path, "shaky", "[s2sbench.decoders]\nbroken = shaky:Broken\npeeky-output = shaky:Other\n")
     (tmp_path / "shaky.py").write_text("raise RuntimeError('no good')")
     env = {"PYTHONPATH": str(tmp_path)}
     assert "shaky 1.0" in cli("plugins", env=env)[0]

@@ -3,18 +3,20 @@ import csv
 import html.parser
 import io
 import json
+from xml.etree import ElementTree
 
 import pytest
 from rich.console import Console
 
 from s2sbench import Results, UsageError
 from s2sbench.report import tables, wording
-from s2sbench.report.compare import compare
+from s2sbench.report.cautions import cautions
+from s2sbench.report.compare import compare, differences
 from s2sbench.report.html import write_report
 from s2sbench.report.terminal import show_results
 from tests.support import cli
 
-HOSTILE = "=1+[red]<script>$x_$ & \\input{a}|\x1b[2J:smile:"
+HOSTILE = "=1+[red]<script>$x_$ & \\input{a}|\x1b[2J:smile:\ufffe"
 
 
 def edited(results, folder):
@@ -47,20 +49,54 @@ def test_the_table_fits_80_columns_with_whole_figures(trained):
 
 def test_verdicts_in_words(trained):
     results = Results(dict(trained) | {"metric": "bleu"}, trained.folder)
-    found = {"variant": "peeky", "against": "baseline", "added": "", "verdict": "gain"}
+    found = {
+        "variant": "peeky",
+        "against": "baseline",
+        "added": "",
+        "verdict": "gain",
+        "limited_by": "sentences",
+    }
     found["difference"] = {"mean": 3.4, "low": 2.1, "high": 4.7}
-    assert wording.verdict(results, found) == "peeky: a gain, +3.4 BLEU [2.1, 4.7] for 1.7× the decoder FLOPs"
+    found["learning"] = {"ratio": {"mean": 1.8, "low": 1.5, "high": 2.2}, "verdict": "gain"}
+    peeky, baseline = (trained.variant(name)["flops"]["per_sentence"] for name in ("peeky", "baseline"))
+    assert wording.verdict(results, found) == (
+        f"peeky: a gain, +3.4 BLEU [2.1, 4.7]; learns 1.8× as fast [1.5, 2.2], "
+        f"for {peeky / baseline:.1f}× the FLOPs"
+    )
     found |= {"variant": "reverse+peeky", "against": "peeky", "added": "reverse", "verdict": "unclear"}
-    assert wording.verdict(results, found).startswith("reverse on top of peeky: no clear difference")
+    found["difference"] = {"mean": -0.2, "low": -0.9, "high": 0.5}
+    assert wording.verdict(results, found) == (
+        "reverse on top of peeky: no clear difference in BLEU, -0.2 [-0.9, 0.5] (over 0.9 is ruled out, "
+        "limited by test sentences); learns 1.8× as fast [1.5, 2.2], at the same FLOPs"
+    )
+
+
+def test_advice_on_an_unclear_verdict_is_to_repeat_with_fresh_seeds(trained, tmp_path):
+    results = edited(trained, tmp_path)
+    results["comparisons"][0] |= {"verdict": "unclear", "difference": {"mean": 0.2, "low": 0.1, "high": 0.3}}
+    assert any("choose --seeds once, and repeat with --first-seed 2" in text for text in cautions(results))
+
+
+def test_thirty_rows_take_a_line_each(trained, tmp_path):
+    results = edited(trained, tmp_path)
+    model, comparison = results["variants"][1], results["comparisons"][0] | {"verdict": "gain"}
+    del model["ensemble"], results["variants"][1:], results["comparisons"][:]
+    for name in (f"reverse+hidden={size}" for size in range(100, 129)):
+        results["variants"].append(model | {"name": name})
+        results["comparisons"].append(comparison | {"variant": name})
+    results["settings"]["beam"] = [3]
+    lines = in_terminal(results, 80).splitlines()
+    assert sum(line.startswith("reverse+hidden=1") and "*" in line for line in lines) == 29
+    assert len(lines) < 60
 
 
 def test_a_variant_that_was_timed_in_another_precision_is_pointed_out(trained, tmp_path):
     results = edited(trained, tmp_path)
     for variant in results["variants"]:
         variant["decoding"]["precision"] = "fp32"
-    assert "fp32" not in " ".join(wording.cautions(results))
+    assert "fp32" not in " ".join(cautions(results))
     results.variant("reverse")["decoding"]["precision"] = "screened"
-    assert "does not suit them: baseline, peeky, reverse+peeky." in " ".join(wording.cautions(results))
+    assert "does not suit them: baseline, peeky, reverse+peeky." in " ".join(cautions(results))
     assert wording.figure("bleu", -0.01, "+") == "+0.0"
 
 
@@ -85,11 +121,12 @@ def test_the_page_is_self_contained_and_text_stays_text(hostile):
     assert HOSTILE in page.text
     assert len(page.links) == len(list(hostile.folder.glob("plots/*.svg"))) == 7
     assert all(link.startswith("data:image/svg") for link in page.links)
+    assert ElementTree.parse(hostile.folder / "plots/loss.svg").getroot().tag.endswith("svg")
     assert "&lt;script&gt;$x_$" in (hostile.folder / "plots/loss.svg").read_text("utf-8")
 
 
 def test_text_stays_text_in_the_terminal_and_in_exports(hostile):
-    shown = HOSTILE.replace("\x1b", "\\x1b")
+    shown = HOSTILE.replace("\x1b", "\\x1b").replace("\ufffe", "\\ufffe")
     assert shown in in_terminal(hostile, 400)
     assert "\x1b" not in in_terminal(hostile, 80)
     rows = list(csv.DictReader(io.StringIO(tables.comma_separated(hostile))))
@@ -137,3 +174,21 @@ def test_compare_refuses_what_is_not_comparable(trained, tmp_path):
         with pytest.raises(UsageError, match=message):
             compare(trained, new, *arguments)
     assert compare(trained, new, costs_only=True)[0].header == ["variant", "FLOPs /sent."]
+
+
+def test_compare_lists_how_runs_differ_and_keeps_to_like_against_like(trained, tmp_path):
+    new = edited(trained, tmp_path)
+    assert differences(trained, new) == []
+    new["settings"]["beam"], new["data"]["tokenizers"][1] = [12], "chars"
+    new["environment"]["instruction_set"] = "other"
+    for variant in new["variants"]:
+        variant["target_tokens"] = "other"
+    assert differences(trained, new) == ["target_tokenizer words → chars", "beam 3 → 12"]
+    grid, _ = compare(trained, new)
+    assert [len(cell) for cell in grid.rows[0][1:3]] == [2, 1]
+    for threshold, message in [
+        ("speed:-10%", "instruction set"),
+        ("perplexity:+1", "different target tokens"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            compare(trained, new, threshold)

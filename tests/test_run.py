@@ -1,40 +1,19 @@
 import json
-import os
-import random
-import resource
 import shutil
 import signal
 import subprocess
-import time
+import sys
 
 import pytest
 import sacrebleu
 
 import s2sbench
 from s2sbench import Results, UsageError
+from s2sbench.experiment import conclusion
+from s2sbench.report.cautions import cautions
 from s2sbench.settings import given
 from s2sbench.store import runs
-from tests.support import ATTENTION, COMMAND, DECODERS, SMALL, cli, flags, write_pairs
-
-
-def run(pairs_file, out, **settings):
-    return s2sbench.run(**SMALL | {"train": pairs_file, "out": out, "quiet": True} | settings)
-
-
-def outcome(folder):
-    """All of a run that does not depend on the clock."""
-    seeds = [seed for variant in Results.read(folder)["variants"] for seed in variant["seeds"]]
-    return [
-        (seed["metrics"], seed["train"]["curve"], (folder / seed["model"] / "model.safetensors").read_bytes())
-        for seed in seeds
-    ]
-
-
-def trained_at(folder):
-    return {
-        str(path.parent.relative_to(folder)): path.stat().st_mtime_ns
-        for path in folder.glob("*/*/model.safetensors")
-    }
+from tests.support import ATTENTION, COMMAND, DECODERS, SMALL, cli, flags, outcome, run
 
 
 def test_the_stored_results_are_those_of_the_stored_models(trained, tmp_path):
@@ -60,27 +39,14 @@ def test_the_stored_results_are_those_of_the_stored_models(trained, tmp_path):
     assert trained["evaluation"]["overlap"] == 0
 
 
-def test_adding_to_a_run_trains_only_what_is_new(pairs_file, tmp_path):
-    plugin = shutil.copy(DECODERS, tmp_path / "idea.py")
-    out = run(pairs_file, tmp_path / "run").folder
-    first = trained_at(out)
-    run(pairs_file, out, plugins=[f"{plugin}:rotate"], seeds=2)
-    second = trained_at(out)
-    assert len(second) == 4
-    assert first.items() < second.items()
-    plugin.write_text(plugin.read_text().replace("ids[k:] + ids[:k]", "ids[-k:] + ids[:-k]"))
-    with pytest.raises(UsageError, match="has changed"):
-        s2sbench.evaluate(out, plugins=[f"{plugin}:rotate"])
-    run(pairs_file, out, plugins=[f"{plugin}:rotate"], seeds=2)
-    assert {name for name, when in trained_at(out).items() if when != second[name]} == {
-        "rotate/seed-0",
-        "rotate/seed-1",
-    }
-
-
 def test_its_stored_settings_repeat_a_run_exactly(trained, tmp_path):
     again = s2sbench.run(
-        config=trained.folder / "settings.toml", plugins=[], seeds=1, out=tmp_path, quiet=True
+        config=trained.folder / "settings.toml",
+        plugins=[],
+        seeds=1,
+        executor="inline",
+        out=tmp_path,
+        quiet=True,
     )
     assert outcome(again.folder) == outcome(trained.folder)[:1]
 
@@ -91,25 +57,21 @@ def test_a_flag_overrides_what_a_file_says_in_another_way(tmp_path):
     assert found.keys() == {"train", "variants", "test_source", "test_target", "seeds"}
 
 
-def test_a_folder_in_other_use_is_never_written_to(trained, pairs_file, tmp_path):
-    before = trained_at(trained.folder)
-    with pytest.raises(UsageError, match=r"another experiment: its epochs is 12\.0, not 2\.0"):
-        run(pairs_file, trained.folder)
-    with pytest.raises(UsageError, match="its data differs"):
-        run(write_pairs(tmp_path / "copy.tsv", seed=1), trained.folder, epochs=12)
-    assert trained_at(trained.folder) == before
-    with pytest.raises(UsageError, match="holds other files"):
-        run(pairs_file, tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["copy.tsv"]
-    with runs.locked(tmp_path / "busy"), pytest.raises(UsageError, match="another process"):
-        run(pairs_file, tmp_path / "busy")
-
-
 def test_failed_variants_are_reported_while_the_others_finish(pairs_file, tmp_path):
-    failing = [f"{DECODERS}:FailsInTraining(how={how})" for how in ("exit", "raise", "nan", "memory")]
+    failing = [
+        f"{DECODERS}:FailsInTraining(how={how})" for how in ("exit", "raise", "nan", "memory", "debug")
+    ]
     plugins = ",".join([*failing, f"{DECODERS}:SeesTheFuture", ATTENTION])
     out, _ = cli(
-        "run", *flags(SMALL), "--train", pairs_file, "--plugins", plugins, "--out", tmp_path, status=1
+        "run",
+        *flags(SMALL | {"executor": "local"}),
+        "--train",
+        pairs_file,
+        "--plugins",
+        plugins,
+        "--out",
+        tmp_path,
+        status=1,
     )
     results = Results.read(tmp_path)
     assert [variant["name"] for variant in results["variants"]] == ["baseline", "Attention"]
@@ -120,69 +82,89 @@ def test_failed_variants_are_reported_while_the_others_finish(pairs_file, tmp_pa
     errors = " ".join(failure["error"] for failure in results["failures"])
     assert all(
         text in errors
-        for text in ("status 9", "no such luck", "diverged", "Lower --batch-size", "future tokens")
+        for text in (
+            "status 9",
+            "no such luck",
+            "diverged",
+            "Lower --batch-size",
+            "future tokens",
+            "--executor inline",
+        )
     )
-    assert out.count("FAILED") == 5
+    assert out.count("FAILED") == 6
     assert "seed noise is unknown" in out
 
 
-def test_the_test_set_can_stay_unseen_until_evaluate(pairs_file, tmp_path):
-    data = shutil.copy(pairs_file, tmp_path / "gone.tsv")
-    out = run(data, tmp_path / "run", evaluate_on="valid").folder
-    assert Results.read(out)["evaluation"]["hash"] == Results.read(out)["data"]["hashes"]["valid"]
-    assert not [*out.glob("test*"), *out.glob("*/*/hypotheses.txt")]
-    before = trained_at(out)
-    data.unlink()
-    tested = s2sbench.evaluate(out)
-    assert tested["evaluation"]["hash"] == tested["data"]["hashes"]["test"]
-
-    assert "also occur in training" in cli("evaluate", out, "--test", pairs_file)[0]
-    other = Results.read(next(out.glob("evaluations/copy-*")))
-    assert other["evaluation"]["pairs"] == 600
-    assert other.model("baseline").resolve() == tested.model("baseline").resolve()
-    assert (Results.read(out), trained_at(out)) == (tested, before)
+def test_breakpoint_works_in_this_process(pairs_file, tmp_path):
+    variant = f"{DECODERS}:FailsInTraining(how=debug)"
+    arguments = flags(SMALL | {"train": pairs_file, "out": tmp_path, "variants": variant, "epochs": 0.001})
+    out, _ = cli("run", *arguments, stdin=b"p y.shape[-1] + 1000\n" + b"c\n" * 200)
+    assert "1032" in out
 
 
-INTERRUPTIBLE = SMALL | {"epochs": 8, "dropout": 0.2, "layers": 2, "plugins": "reverse"}
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can signal a child when its parent ends")
+def test_a_plugin_stuck_in_c_code_ends_with_the_run(pairs_file, tmp_path):
+    settings = SMALL | {"train": pairs_file, "out": tmp_path, "executor": "local"}
+    command = [
+        *COMMAND,
+        "run",
+        "--quiet",
+        *flags(settings),
+        "--variants",
+        f"{DECODERS}:FailsInTraining(how=stuck)",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline().startswith(b"stuck")
+        process.send_signal(signal.SIGTERM)
+        process.communicate(timeout=60)  # The worker holds that pipe for as long as it lives.
+    with runs.locked(tmp_path):
+        pass
 
 
-@pytest.fixture(scope="module")
-def uninterrupted(pairs_file, tmp_path_factory):
-    out, start = tmp_path_factory.mktemp("whole"), time.monotonic()
-    cli("run", *flags(INTERRUPTIBLE), "--train", pairs_file, "--out", out)
-    return outcome(out), time.monotonic() - start
+def test_scores_outlive_a_failure_of_the_time_phase(pairs_file, tmp_path, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(conclusion.Timing, "run", fail)
+    results = run(pairs_file, tmp_path, plugins="reverse", beam="2,1")
+    assert results["failures"][0]["error"].startswith("out of memory")
+    assert results.variant("reverse")["metrics"]["chrf"]["mean"] > 0
+    assert "reverse" in cli("report", tmp_path)[0]
+    assert "reverse" in cli("report", tmp_path, "--format", "csv")[0]
 
 
-@pytest.mark.parametrize("trial", range(int(os.environ.get("S2SBENCH_KILLS", 2))))
-def test_a_killed_run_ends_as_an_uninterrupted_one(pairs_file, tmp_path, uninterrupted, trial):
-    expected, seconds = uninterrupted
-    arguments = ["run", *flags(INTERRUPTIBLE), "--train", pairs_file, "--out", tmp_path]
-    with subprocess.Popen(
-        [*COMMAND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
-        process.stderr.readline()  # It has begun to write.
-        time.sleep(random.Random(trial).uniform(0, 0.7 * seconds))
-        process.send_signal(signal.SIGINT if trial % 5 == 1 else signal.SIGKILL)
-        assert b"Traceback" not in process.stderr.read()  # This ends when its workers have.
-    cli(*arguments)
-    assert outcome(tmp_path) == expected
-    assert not [*tmp_path.rglob("*.partial"), *tmp_path.rglob("checkpoint*")]
+def test_speeds_come_from_the_time_phase_and_from_every_seed(pairs_file, tmp_path, monkeypatch):
+    run(pairs_file, tmp_path, seeds=3)
+    for record in tmp_path.glob("*/*/training.json"):  # As if trained on a very busy machine.
+        values = json.loads(record.read_text())
+        values["train"]["tokens_per_second"] = 1e-3
+        record.write_text(json.dumps(values))
+    races = []
+
+    def race(contenders, rounds):
+        races.append(list(contenders))
+        return {name: [0.5 * len(races)] * rounds for name in contenders}
+
+    monkeypatch.setattr("s2sbench.experiment.timing.race", race)
+    baseline, reverse = run(pairs_file, tmp_path, plugins="reverse", seeds=3)["variants"]
+    assert [len(each) for each in races] == [3, 3, 3, 2, 2, 2]  # Decoding has the reference too.
+    assert baseline["train_tokens_per_second"] == reverse["train_tokens_per_second"]
+    speed = baseline["decoding"]["sentences_per_second"]
+    assert speed["low"] < speed["mean"] < speed["high"]
 
 
-def test_a_run_that_ran_out_of_disk_ends_as_an_uninterrupted_one(pairs_file, tmp_path, uninterrupted):
-    arguments = ["run", *flags(INTERRUPTIBLE), "--train", pairs_file, "--out", tmp_path]
-    full = subprocess.run(
-        [*COMMAND, *arguments],
-        capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99_000,) * 2),
-    )
-    assert (full.returncode, b"File too large" in full.stderr, b"Traceback" in full.stderr) == (
-        1,
-        True,
-        False,
-    )
-    cli(*arguments)
-    assert outcome(tmp_path) == uninterrupted[0]
+def test_outputs_that_are_cut_are_counted(pairs_file, tmp_path):
+    results = run(pairs_file, tmp_path, variants="baseline,max_len=2", epochs=6)
+    whole, short = results["variants"]
+    outputs = (tmp_path / whole["seeds"][0]["hypotheses"]).read_text("utf-8").splitlines()
+    assert whole["truncated"] == 0
+    assert short["truncated"] == pytest.approx(sum(" " in text for text in outputs) / len(outputs), abs=0.1)
+    assert any(text.startswith("Outputs cut at the length limit: max_len=2") for text in cautions(results))
+
+
+def test_a_plugin_that_ignores_dropout_is_pointed_out(pairs_file, tmp_path):
+    results = run(pairs_file, tmp_path, variants=f"{DECODERS}:Minimal", dropout=0.5, epochs=0.1)
+    assert any("Minimal: it ignores sizes.dropout" in text for text in cautions(results))
 
 
 @pytest.mark.parametrize(
@@ -197,6 +179,16 @@ def test_a_run_that_ran_out_of_disk_ends_as_an_uninterrupted_one(pairs_file, tmp
         ({"beam": "5,2000"}, "--beam must be between 1 and 1024"),
         ({"plugins": "peeky", "variants": "reverse"}, "not both"),
         ({"task": "addition", "train": "absent.tsv"}, "cannot read absent.tsv"),
+        ({"variants": "hiden=3"}, "Did you mean 'hidden'"),
+        ({"variants": "seeds=3"}, "--seeds cannot be varied"),
+        ({"variants": "hidden=3+hidden=4"}, "sets hidden twice"),
+        ({"variants": "hidden=16000+layers=8"}, "over the limit"),
+        ({"variants": "reverse+label=a,peeky+label=A"}, "same name"),
+        ({"vary": "0.1,0.2"}, "Write a setting and its values"),
+        ({"vary": {"hidden": range(1, 300)}}, "limit of 200"),
+        ({"tune": "dropout=2"}, "--dropout must be between"),
+        ({"tune": "beam=1,2"}, "--beam cannot be varied"),
+        ({"task": "addition,dates", "test": "one.tsv"}, "--test must name 2 too"),
         ({"train_source": "a"}, "both --train-source and --train-target"),
     ],
 )

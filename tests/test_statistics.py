@@ -3,20 +3,54 @@ import pytest
 from scipy import stats
 
 from s2sbench.data.tokenizers import Tokenizer
-from s2sbench.harness import verdicts
+from s2sbench.experiment import verdicts
+from s2sbench.experiment.scoring import collapsed
 from s2sbench.measure import timing
 from s2sbench.measure.accuracy import References
-from s2sbench.measure.statistics import Estimate, difference, holm
+from s2sbench.measure.learning import log_speedup, still_improving
+from s2sbench.measure.statistics import Estimate, Uncertain, holm, metric_interval
 
-A, B = {"name": "a", "kind": "transform"}, {"name": "b", "kind": "decoder"}
-PLUGINS = {"baseline": [], "a": [A], "b": [B], "a+b": [A, B]}
+PARTS = {"baseline": [], "a": ["a"], "b": ["b"], "a+b": ["a", "b"]}
+UNTUNED = {"trials": [], "chosen": {}}
 
 
-def simulated(rng, difficulty, seed_noise, shift=0.0, quirks=0.0, seeds=3):
-    """Exact-match statistics of one variant. `quirks` are its own good and bad luck with these sentences."""
+def curve(speed, metric="exact_match", top=1.0):
+    return [{"epoch": epoch, metric: top * (1 - np.exp(-speed * epoch / 4))} for epoch in range(1, 21)]
+
+
+def hits(*seeds):
+    return Estimate.of(
+        "exact_match", [np.stack([row, np.ones(len(row))], 1) for row in np.array(seeds, float)]
+    )
+
+
+def compare(evidence):
+    """Of estimates, or of whole evidence."""
+    whole = {
+        name: each
+        if isinstance(each, verdicts.Evidence)
+        else verdicts.Evidence(each, [curve(1)] * len(each.seeds), "exact_match", UNTUNED)
+        for name, each in evidence.items()
+    }
+    return verdicts.compare(
+        {name: [each] for name, each in whole.items()}, {name: PARTS[name] for name in whole}, "baseline"
+    )
+
+
+def simulated(rng, difficulty, seed_noise, shift=0.0, quirks=0.0, tuned=False):
+    """One variant's three seeds. `quirks` are its own good and bad luck with these sentences.
+
+    If `tuned`, it gets one of two rates, which differ by a seed's noise in score and by a third in speed.
+    """
+    rate = int(rng.integers(2)) if tuned else 0
     own = difficulty + quirks * rng.normal(size=len(difficulty))
-    rows = [own + rng.normal(size=len(own)) * 0.5 < shift + seed_noise * rng.normal() for _ in range(seeds)]
-    return Estimate.of("exact_match", [np.stack([hits, np.ones(len(own))], 1) for hits in rows])
+    rows = [
+        own + rng.normal(size=len(own)) * 0.5 < shift + seed_noise * (rate + rng.normal()) for _ in range(3)
+    ]
+    curves = [curve(1.33**rate * np.exp(0.05 * rng.normal())) for _ in range(3)]
+    return verdicts.Evidence(
+        hits(*rows), curves, "exact_match", {"trials": [{}] * tuned, "chosen": {"learning_rate": rate}}
+    )
 
 
 @pytest.fixture
@@ -24,27 +58,32 @@ def few_groups(monkeypatch):
     monkeypatch.setattr("s2sbench.measure.statistics._GROUPS", 20)
 
 
-@pytest.mark.parametrize(("seed_noise", "quirks"), [(0.0, 0.0), (0.3, 0.0), (0.0, 0.7), (0.08, 0.3)])
-def test_equal_variants_are_rarely_called_different(few_groups, seed_noise, quirks):
-    rng, runs, claims = np.random.default_rng(0), 600, 0
+@pytest.mark.parametrize(
+    ("seed_noise", "quirks", "tuned"),
+    [(0.0, 0.0, False), (0.3, 0.0, False), (0.0, 0.7, False), (0.08, 0.3, False), (0.3, 0.0, True)],
+)
+def test_equal_variants_are_rarely_called_different(few_groups, seed_noise, quirks, tuned):
+    rng, runs, claims = np.random.default_rng(0), 600, np.zeros(2)
     for _ in range(runs):
         difficulty = rng.normal(size=300)
-        estimates = {name: simulated(rng, difficulty, seed_noise, quirks=quirks) for name in PLUGINS}
-        found = verdicts.compare(estimates, PLUGINS, "baseline", "exact_match")
-        claims += any(comparison["verdict"] != "unclear" for comparison in found)
-    print(f"false claims: {claims / runs:.1%}")
-    assert claims / runs <= 0.06
+        found = compare(
+            {name: simulated(rng, difficulty, seed_noise, quirks=quirks, tuned=tuned) for name in PARTS}
+        )
+        claims += np.any(
+            [(c["verdict"] != "unclear", c["learning"]["verdict"] != "unclear") for c in found], 0
+        )
+    print(f"false claims: {claims[0] / runs:.1%} of score, {claims[1] / runs:.1%} of learning speed")
+    assert claims.max() / runs <= 0.05
 
 
 def test_a_gain_of_five_standard_deviations_is_usually_found(few_groups):
     rng, runs, found = np.random.default_rng(0), 400, 0
     for _ in range(runs):
         difficulty = rng.normal(size=2000)
-        estimates = {
-            name: simulated(rng, difficulty, 0.1, shift=0.5 * (A in plugins))
-            for name, plugins in PLUGINS.items()
+        evidence = {
+            name: simulated(rng, difficulty, 0.1, shift=0.5 * ("a" in parts)) for name, parts in PARTS.items()
         }
-        found += verdicts.compare(estimates, PLUGINS, "baseline", "exact_match")[0]["verdict"] == "gain"
+        found += compare(evidence)[0]["verdict"] == "gain"
     print(f"found: {found / runs:.1%}")
     assert found / runs > 0.6
 
@@ -53,23 +92,42 @@ def test_a_gain_of_five_standard_deviations_is_usually_found(few_groups):
 def test_identical_outputs_give_a_p_of_one(seeds):
     references = References([(str(i), f"a b c d {i}") for i in range(30)], Tokenizer())
     rows = references.statistics([f"a b c d {i % 7}" for i in range(30)])["bleu"]
-    interval, p = difference(*(Estimate.of("bleu", [rows] * seeds) for _ in range(2)))
-    assert (p, interval["mean"]) == (1, 0)
+    difference = Estimate.of("bleu", [rows] * seeds) - Estimate.of("bleu", [rows] * seeds)
+    assert (difference.p(), difference.value) == (1, 0)
 
 
 def test_without_sentence_noise_the_test_is_welchs():
-    a, b, flat = np.array([3.0, 4.5, 4.0]), np.array([1.0, 1.2, 2.9]), np.zeros(9)
-    interval, p = difference(Estimate(a, flat), Estimate(b, flat))
-    expected = stats.ttest_ind(a, b, equal_var=False)
-    assert (interval["low"], interval["high"], p) == pytest.approx(
+    a, b = np.array([3.0, 4.5, 4.0]), np.array([1.0, 1.2, 2.9])
+    difference = Estimate("bleu", a, np.zeros(9), 10**9) - Estimate("bleu", b, np.zeros(9), 10**9)
+    expected, interval = stats.ttest_ind(a, b, equal_var=False), difference.interval()
+    assert (interval["low"], interval["high"], difference.p()) == pytest.approx(
         (*expected.confidence_interval(), expected.pvalue)
     )
+    assert difference.largest_source() == "seeds"
 
 
 def test_without_seed_noise_the_test_is_the_paired_t_test():
     a, b = np.random.default_rng(0).integers(2, size=(2, 60)).astype(float)
-    _, p = difference(*(Estimate.of("exact_match", [np.stack([x, np.ones(60)], 1)]) for x in (a, b)))
-    assert p == pytest.approx(stats.ttest_rel(a, b).pvalue)
+    assert (hits(a) - hits(b)).p() == pytest.approx(stats.ttest_rel(a, b).pvalue)
+    assert (hits(a) - hits(b)).largest_source() == "sentences"
+
+
+@pytest.mark.parametrize(
+    ("sentences", "verdict"), [(1, "unclear"), (5, "unclear"), (6, "gain"), (200, "gain")]
+)
+def test_a_few_sentences_prove_nothing_and_intervals_stay_in_range(sentences, verdict):
+    right, wrong = (hits(*[[value] * sentences] * 3) for value in (1, 0))
+    (found,) = compare({"baseline": wrong, "a": right})
+    assert (found["verdict"], found["difference"]["high"]) == (verdict, 1)
+    assert -1 <= found["difference"]["low"] <= 1 - min(2, 3 / sentences)
+    assert (metric_interval([wrong])["low"], metric_interval([right])["high"]) == (0, 1)
+    assert metric_interval([right])["low"] < 1
+
+
+def test_an_average_over_data_sets_has_their_variances_combined():
+    values = np.random.default_rng(0).normal(size=(2, 5))
+    both = Uncertain.average([Uncertain.mean_of(values[0]), Uncertain.mean_of(-values[1])])
+    assert both.p() == pytest.approx(stats.ttest_ind(*values, equal_var=False).pvalue)
 
 
 def test_holm():
@@ -77,33 +135,65 @@ def test_holm():
 
 
 def test_who_is_compared_and_what_one_seed_may_claim():
-    estimates = {name: Estimate(np.array([float(i)]), np.zeros(5)) for i, name in enumerate(PLUGINS)}
-    found = verdicts.compare(estimates, PLUGINS, "baseline", "bleu")
+    found = compare({name: hits(np.arange(50) < 10 * i) for i, name in enumerate(PARTS)})
     assert [(c["variant"], c["against"], c["added"]) for c in found] == [
         *(("a", "baseline", ""), ("b", "baseline", ""), ("a+b", "baseline", "")),
         *(("a+b", "a", "b"), ("a+b", "b", "a")),
     ]
-    assert {c["verdict"] for c in found} == {"unknown"}
+    assert {verdict for c in found for verdict in (c["verdict"], c["learning"]["verdict"])} == {"unknown"}
 
 
 def test_a_lower_error_rate_is_a_gain():
     estimates = {
-        name: Estimate(level + np.array([0, 0.001, 0.002]), np.zeros(5))
+        name: Estimate("word_error", level + np.array([0, 0.001, 0.002]), np.zeros(5), 1000)
         for name, level in [("baseline", 0.3), ("a", 0.2)]
     }
-    assert (
-        verdicts.compare(estimates, {"baseline": [], "a": [A]}, "baseline", "word_error")[0]["verdict"]
-        == "gain"
+    assert compare(estimates)[0]["verdict"] == "gain"
+
+
+@pytest.mark.parametrize("metric", ["bleu", "word_error"])
+def test_learning_speed_is_the_ratio_of_steps_to_a_level_that_both_reach(metric):
+    def curves(speed, top):
+        found = curve(speed, metric, top)
+        return [[point | {metric: 1 - point[metric]} for point in found] if metric == "word_error" else found]
+
+    assert log_speedup(curves(2, 0.8), curves(1, 0.8), metric).ratio()["mean"] == pytest.approx(2, rel=0.02)
+    level = 0.9 * 0.4 * (1 - np.exp(-5))
+    expected = np.log(1 - level / 0.4) / np.log(1 - level / 0.8)
+    assert log_speedup(curves(1, 0.8), curves(1, 0.4), metric).ratio()["mean"] == pytest.approx(
+        expected, rel=0.02
     )
+    assert log_speedup(curves(1, 0.8), curves(1, 0), metric) is None
+
+
+def test_a_faster_learner_is_called_so_even_at_another_rate_but_not_from_a_short_curve():
+    def evidence(speed, rate, points=20):
+        curves = [curve(speed * noise)[:points] for noise in (0.95, 1, 1.05)]
+        return verdicts.Evidence(
+            hits(*[[1] * 9] * 3), curves, "exact_match", {"trials": [{}], "chosen": {"learning_rate": rate}}
+        )
+
+    def verdict(speed, rate, points=20):
+        return compare({"baseline": evidence(1, 1, points), "a": evidence(speed, rate, points)})[0][
+            "learning"
+        ]["verdict"]
+
+    assert [verdict(1.25, 1), verdict(1.25, 2), verdict(2, 2), verdict(0.5, 2)] == [
+        "gain",
+        "unclear",
+        "gain",
+        "loss",
+    ]
+    assert verdict(2, 1, points=10) == "unknown"
 
 
 def test_unfinished_and_collapsed_variants_are_noticed():
-    assert verdicts.still_improving([[{"bleu": value} for value in (10, 20, 23)]], "bleu")
-    assert not verdicts.still_improving([[{"bleu": value} for value in (10, 23, 23.1)]], "bleu")
+    assert still_improving([curve(0.3, "bleu", 40)], "bleu")
+    assert not still_improving([curve(2, "bleu", 40)], "bleu")
     varied, binary = (References([(str(i), str(i % n)) for i in range(50)], Tokenizer()) for n in (50, 2))
-    assert verdicts.collapsed(["x", "y"] * 25, varied)
-    assert not verdicts.collapsed(["x", "y"] * 25, binary)
-    assert not verdicts.collapsed(varied.sources, varied)
+    assert collapsed(["x", "y"] * 25, varied)
+    assert not collapsed(["x", "y"] * 25, binary)
+    assert not collapsed(varied.sources, varied)
 
 
 def test_contenders_warm_up_take_turns_and_are_synchronised(monkeypatch):
@@ -117,6 +207,7 @@ def test_contenders_warm_up_take_turns_and_are_synchronised(monkeypatch):
         return work
 
     monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(timing, "_SHORTEST_TURN", 0.04)
     monkeypatch.setattr(timing, "synchronise", lambda: events.append("."))
     seconds = timing.race({"a": contender("a", 0.125), "b": contender("b", 0.0625)}, rounds=3)
     assert seconds == {"a": [0.125] * 3, "b": [0.0625] * 3}

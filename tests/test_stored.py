@@ -1,5 +1,6 @@
 """What a released version stored must open, whole, in every later one. Never regenerate these fixtures."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -27,3 +28,12 @@ def test_a_run_of_format_1_can_be_reported_evaluated_and_compared(tmp_path):
         assert new["seeds"][0]["metrics"] == pytest.approx(old["seeds"][0]["metrics"], rel=1e-4)
         assert new["flops"] == old["flops"]
     cli("compare", RUN, run, "--fail-on", "chrf:-0.001")
+
+
+def test_results_of_format_1_open_whole():
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(holds(new[key], value) for key, value in old.items() if key != "format")
+        return all(map(holds, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
+
+    assert holds(s2sbench.Results.read(RUN), json.loads((RUN / "results.json").read_text("utf-8")))

@@ -25,7 +25,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON instead of tables.")] = False,
 ) -> None:
     """Time a model across backends, precisions, threads, beams and batch sizes; each takes a list."""
-    from s2sbench.harness.bench import bench
+    from s2sbench.measure.bench import bench
     from s2sbench.report.bench import show_bench
     from s2sbench.report.terminal import make_console
     from s2sbench.store.files import to_json

@@ -28,15 +28,19 @@ Precision = Annotated[str, typer.Option(help="screened (fp32's outputs, sooner),
 Threads = Annotated[int | None, typer.Option(help="CPU threads. Default: all cores.")]
 Plugins = Annotated[str, typer.Option(help="Plugins that training was given as files, named again.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")]
-Encoding = Annotated[str | None, typer.Option(help="The input's encoding, where detection fails.")]
+Encoding = Annotated[str | None, typer.Option(help="The input's encoding. Default: UTF-8.")]
 
 
-def _parameter(name: str, panel: str) -> inspect.Parameter:
+def _parameter(name: str, panel: str, several: bool) -> inspect.Parameter:
     field = settings.FIELDS[name]
     kind, text, flag = required_type(field.type), field.metadata["help"], settings.flag(name)
     metavar = None
     if typing.get_origin(kind) is typing.Literal:
         kind, metavar, text = str, "NAME", f"{text} One of {', '.join(typing.get_args(kind))}."
+    elif name in ("tune", "vary"):
+        kind, metavar = list[str], "NAME=A,B"
+    elif several and name in settings.FILE_SETTINGS:
+        kind, metavar = list[str], "FILE"
     elif typing.get_origin(kind) is tuple:
         kind, metavar = str, "A,B"
     if name in settings.SUITED:
@@ -48,14 +52,14 @@ def _parameter(name: str, panel: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)
 
 
-def with_settings(names: Iterable[str]) -> Callable[[Command], Command]:
-    """Gives a command that takes `**settings` a flag for each of these."""
+def with_settings(names: Iterable[str], several: bool = False) -> Callable[[Command], Command]:
+    """Gives a command that takes `**settings` a flag for each of these. With `several`, files may repeat."""
     wanted = set(names)
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
         flags = [
-            _parameter(f.name, panel)
+            _parameter(f.name, panel, several)
             for panel, group in settings.GROUPS.items()
             for f in fields(group)
             if f.name in wanted

@@ -11,10 +11,14 @@ def command(
     costs_only: Annotated[bool, typer.Option("--costs-only", help="Leave accuracy out.")] = False,
 ) -> None:
     """Set two runs side by side."""
-    from s2sbench.report.compare import compare
+    from s2sbench.report.compare import compare, differences
     from s2sbench.report.terminal import grid_table, make_console, plain
     from s2sbench.store.results import Results
 
-    grid, breaches = compare(Results.read(old), Results.read(new), fail_on, costs_only)
-    make_console().print(grid_table(grid), *(plain(breach, "red") for breach in breaches), sep="\n")
+    runs = Results.read(old), Results.read(new)
+    grid, breaches = compare(*runs, fail_on, costs_only)
+    notes = (
+        [plain(f"The runs differ in: {'; '.join(found)}", "yellow")] if (found := differences(*runs)) else []
+    )
+    make_console().print(grid_table(grid), *notes, *(plain(breach, "red") for breach in breaches), sep="\n")
     raise typer.Exit(1 if breaches else 0)

@@ -10,6 +10,6 @@ from s2sbench.settings import EVALUATION_SETTINGS
 @with_settings(EVALUATION_SETTINGS)
 def command(run: Annotated[Path, typer.Argument(help="A run's folder.")], **settings: Any) -> None:
     """Score a run's models on its test split, or on another file, without training."""
-    from s2sbench.harness.evaluation import evaluate
+    from s2sbench.experiment.evaluate import evaluate
 
     conclude(evaluate(run, **settings))

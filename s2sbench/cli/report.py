@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +27,13 @@ def command(
 
     from s2sbench.report.html import write_report
     from s2sbench.report.terminal import make_console, show_results
-    from s2sbench.store.runs import locked
+    from s2sbench.store.runs import is_read_only, locked
 
-    with locked(results.folder):
-        write_report(results)
+    try:
+        with locked(results.folder):
+            write_report(results)
+    except OSError as error:
+        if not is_read_only(error):
+            raise
+        print(f"report.html was not redrawn: {error.strerror}", file=sys.stderr)
     show_results(results, make_console())

@@ -2,7 +2,7 @@ def command() -> None:
     """List the named tasks, and the suites of them."""
     from s2sbench.data.tasks import SUITES, TASKS
     from s2sbench.report.terminal import make_console, plain, table
-    from s2sbench.store.results import METRICS
+    from s2sbench.store.metrics import METRICS
 
     in_suites = {name for names in SUITES.values() for name in names}
     listed = {name: task for name, task in TASKS.items() if name not in in_suites}

@@ -21,11 +21,9 @@ from s2sbench.data.tasks import TASKS
 from s2sbench.data.tokenizers import Characters, Tagged, Tokenizer, make_tokenizer
 from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.errors import UsageError, unknown
-from s2sbench.settings import RECIPES, DataSettings, build, flag
+from s2sbench.settings import LAYOUT_SETTINGS, RECIPES, DataSettings, build, flag
 
 _SIDES = ("source", "target")
-#: The settings that say how a file is read.
-_LAYOUT = ("separator", "columns", "header", "quoting", "encoding", "sheet", "swap")
 
 
 @dataclass
@@ -200,11 +198,27 @@ def load_corpus(settings: DataSettings) -> Corpus:
 
     kind = kinds.SYMBOLS if any(tagged) else kinds.classify([text for _, text in train.pairs])
     heading = next((reading.heading for reading in readings.values() if reading.heading), None)
-    layout = {name: getattr(settings, name) for name in _LAYOUT} | {"heading": heading}
+    layout = {name: getattr(settings, name) for name in LAYOUT_SETTINGS} | {"heading": heading}
     by_split = {split: pairs[split] for split in SPLITS}
     corpus = Corpus(settings.task or train.name, by_split, source, target, notes, kind, layout)
     corpus.notes += _notes_on_defaults(corpus, train, settings)
     return corpus
+
+
+def retokenised(corpus: Corpus, before: DataSettings, after: DataSettings) -> Corpus:
+    """The same pairs, with a new vocabulary for each side whose settings have changed."""
+    vocabularies = [corpus.source, corpus.target]
+    tagged = [isinstance(vocabulary.tokenizer, Tagged) for vocabulary in vocabularies]
+    for i, side in enumerate(_SIDES):
+        names = f"{side}_tokenizer", f"{side}_vocabulary", "min_count"
+        if any(getattr(before, name) != getattr(after, name) for name in names):
+            vocabularies[i] = _vocabulary(i, corpus.splits, tagged, after, [])
+    for split, pairs in corpus.splits.items():
+        limit = limits.TRAINING_TOKENS if split == "train" else MAX_LENGTH
+        _check_lengths(
+            Reading(f"{corpus.name}'s {split} split", pairs), [v.tokenizer for v in vocabularies], limit
+        )
+    return replace(corpus, source=vocabularies[0], target=vocabularies[1])
 
 
 def read_test(
@@ -221,7 +235,7 @@ def read_test(
     layout = described.get("layout", {})
     inherited: dict[str, Any] = {
         name: tuple(layout[name]) if name == "columns" else layout[name]
-        for name in _LAYOUT
+        for name in LAYOUT_SETTINGS
         if layout.get(name) is not None and getattr(settings, name) == getattr(DataSettings, name)
     }
     heading = None if settings.columns else layout.get("heading")

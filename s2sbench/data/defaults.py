@@ -4,12 +4,10 @@ from typing import Any
 
 #: By task, or by family of tasks.
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {
-    "addition": {"embed": 16, "hidden": 128, "layers": 1, "dropout": 0.0, "epochs": 10, "bucket": 1},
-    "dates": {"embed": 16, "hidden": 128, "layers": 1, "dropout": 0.0, "epochs": 4, "bucket": 1},
-    "tatoeba-fra": {
-        "embed": 256, "hidden": 256, "layers": 1, "dropout": 0.0, "epochs": 14, "batch_size": 128,
-    },
-    "multi30k": {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.5, "epochs": 15},
+    "addition": {"embed": 16, "hidden": 128, "layers": 1, "epochs": 4, "bucket": 1},
+    "dates": {"embed": 16, "hidden": 128, "layers": 1, "epochs": 2, "bucket": 1},
+    "tatoeba-fra": {"embed": 256, "hidden": 256, "layers": 1, "dropout": 0.2, "epochs": 8, "batch_size": 256},
+    "multi30k": {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 10},
     "cmudict": {"embed": 128, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 10},
     "scan": {"embed": 200, "hidden": 200, "layers": 2, "dropout": 0.1, "epochs": 30, "bucket": 4},
     "g2p-low": {
@@ -19,6 +17,15 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
         "embed": 64, "hidden": 256, "layers": 1, "dropout": 0.3, "epochs": 30, "batch_size": 64, "bucket": 1,
     },
 }  # fmt: skip
+
+_WITH_MUON = {"schedule": "linear", "weight_decay": 0.1, "label_smoothing": 0.1}
+#: Adam and SGD, at a constant rate, need more steps.
+_WITHOUT_MUON: dict[str, dict[str, Any]] = {
+    "addition": {"epochs": 10},
+    "dates": {"epochs": 4},
+    "tatoeba-fra": {"dropout": 0.0, "epochs": 14, "batch_size": 128},
+    "multi30k": {"dropout": 0.5, "epochs": 15},
+}
 
 
 def suggest_sizes(pairs: int, symbolic: bool) -> dict[str, Any]:
@@ -30,3 +37,10 @@ def suggest_sizes(pairs: int, symbolic: bool) -> dict[str, Any]:
     batch_size = min(128, max(8, pairs // 800 * 8))
     epochs = min(40, max(5, round(3500 * batch_size / pairs)))
     return sizes | {"epochs": epochs, "batch_size": batch_size}
+
+
+def suited_to(optimizer: str, task: str | None) -> dict[str, Any]:
+    """What overrides the defaults of a task, or of a user's own pairs."""
+    if optimizer == "muon":
+        return _WITH_MUON
+    return next((found for family, found in _WITHOUT_MUON.items() if (task or "").startswith(family)), {})

@@ -13,6 +13,7 @@ from s2sbench.errors import UsageError
 from s2sbench.plugins.plugin import Plugin, parse_plugins
 from s2sbench.plugins.variant import Transform
 from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights
+from s2sbench.store.runs import run_of
 from s2sbench.values import convert
 
 BackendName = Literal["auto", "native", "torchscript", "eager"]
@@ -37,7 +38,7 @@ def open_member(path: Location, plugins: Sequence[Plugin] = ()) -> Member:
 
         return open_export(Path(path))
     config = read_config(Path(path))
-    config = replace(config, variant=config.variant.with_files(plugins))
+    config = replace(config, variant=config.variant.with_code(plugins, run_of(Path(path))))
     return Member(config, read_weights(Path(path), config), config.variant.transform())
 
 

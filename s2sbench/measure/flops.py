@@ -8,8 +8,10 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import BOS
-from s2sbench.model.seq2seq import Seq2Seq
+from s2sbench.decoding.loading import Member
+from s2sbench.model.seq2seq import Seq2Seq, restore_model
 from s2sbench.plugins.contract import Encoded
 
 _VECTOR_PRODUCTS = {
@@ -67,3 +69,13 @@ def count_flops(model: Seq2Seq, lengths: Iterable[tuple[int, int]]) -> dict[str,
         "decoder_per_token": decoding / target_tokens,
         "per_sentence": (per_source_token * source_tokens + decoding) / pairs.total(),
     }
+
+
+def flops_on(member: Member, pairs: Iterable[Pair]) -> dict[str, float]:
+    config, module = member.config, member.module
+    lengths = [
+        (len(member.transform(config.source.encode(s))), len(config.target.encode(t)) + 1) for s, t in pairs
+    ]
+    return count_flops(
+        module if next(module.parameters()).is_cpu else restore_model(config, member.weights), lengths
+    )

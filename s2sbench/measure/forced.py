@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from s2sbench.data.batches import Sentences
+from s2sbench.data.batches import Sentences, pieces
 from s2sbench.data.vocabulary import UNK
 from s2sbench.decoding.loading import Member
 from s2sbench.measure.accuracy import References, Statistics
@@ -31,7 +31,8 @@ def forced_statistics(members: Sequence[Member], references: References) -> Stat
     sums = np.zeros((len(references.sources), 3))
     order = np.lexsort((sources[0].lengths, targets.lengths))
     size = int(np.clip(_MOST_LOGITS / len(vocabulary) / (targets.lengths.mean() + 1), 16, 256))
-    for rows in np.split(order, range(size, len(order), size)):
+    batches = np.split(order, range(size, len(order), size))
+    for rows in (piece for batch in batches for piece in pieces(batch, sources[0], targets)):
         each = []
         for member, ids in zip(members, sources, strict=True):
             batch = make_batch(ids, targets, rows, device)

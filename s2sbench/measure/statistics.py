@@ -1,28 +1,100 @@
 """Intervals and tests that allow for both seed noise and the choice of test sentences."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
 from s2sbench.measure.accuracy import score
+from s2sbench.store.metrics import METRICS
+from s2sbench.store.records import Interval
 
 ALPHA = 0.05
 _GROUPS = 100
+_RULE_OF_THREE = 3 / 1.96  # What n sentences never show may still strike 3 in n: as a standard deviation.
 
-Interval = dict[str, float]  # mean, low, high
-Variance = tuple[float, int]  # Of a mean, and its degrees of freedom.
+
+class Variance(NamedTuple):
+    value: float
+    freedom: float
+    source: Literal["seeds", "sentences", "tuning"]
+
+
+@dataclass(frozen=True)
+class Uncertain:
+    """A value, and the independent parts of its variance."""
+
+    value: float
+    parts: tuple[Variance, ...]
+
+    @classmethod
+    def mean_of(cls, values: ArrayLike) -> "Uncertain":
+        """Over seeds, or over rounds of timing."""
+        array = np.asarray(values, float)
+        spread = (
+            Variance(float(array.var(ddof=1)) / len(array), len(array) - 1, "seeds")
+            if len(array) > 1
+            else None
+        )
+        return cls(float(array.mean()), (spread,) if spread else ())
+
+    @classmethod
+    def average(cls, independent: Sequence["Uncertain"]) -> "Uncertain":
+        n = len(independent)
+        parts = (part._replace(value=part.value / n**2) for each in independent for part in each.parts)
+        return cls(sum(each.value for each in independent) / n, tuple(parts))
+
+    def __sub__(self, other: "Uncertain") -> "Uncertain":
+        return Uncertain(self.value - other.value, self.parts + other.parts)
+
+    def with_part(self, part: Variance) -> "Uncertain":
+        return replace(self, parts=(*self.parts, part))
+
+    def _error(self) -> tuple[float, float]:
+        """The standard error, and its degrees of freedom by Welch and Satterthwaite."""
+        total = sum(part.value for part in self.parts)
+        if total < 1e-24:
+            return 0.0, 1.0
+        return math.sqrt(total), 1 / sum((part.value / total) ** 2 / part.freedom for part in self.parts)
+
+    def interval(self, lowest: float = -math.inf, highest: float = math.inf) -> Interval:
+        error, freedom = self._error()
+        half = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
+        low, high = max(self.value - half, lowest), min(self.value + half, highest)
+        return Interval(mean=self.value, low=min(low, self.value), high=max(high, self.value))
+
+    def ratio(self) -> Interval:
+        """If the value is a logarithm."""
+        logs = self.interval(-50, 50)
+        return Interval(mean=math.exp(logs["mean"]), low=math.exp(logs["low"]), high=math.exp(logs["high"]))
+
+    def p(self) -> float:
+        """Two-sided, of a true value of 0."""
+        error, freedom = self._error()
+        return (
+            2 * float(stdtr(freedom, -abs(self.value) / error)) if error else float(abs(self.value) < 1e-12)
+        )
+
+    def largest_source(self) -> str:
+        totals: Counter[str] = Counter()
+        for part in self.parts:
+            totals.update({part.source: part.value * float(stdtrit(part.freedom, 1 - ALPHA / 2)) ** 2})
+        return max(totals, key=totals.__getitem__, default="")
 
 
 @dataclass(frozen=True)
 class Estimate:
     """A metric for each seed; and its mean over seeds, with each group of sentences left out in turn."""
 
+    metric: str
     seeds: NDArray[np.float64]
     jackknife: NDArray[np.float64]
+    sentences: int
 
     @classmethod
     def of(cls, metric: str, statistics: Sequence[NDArray[np.float64]]) -> "Estimate":
@@ -32,35 +104,28 @@ class Estimate:
             [score(metric, total - rows[group::groups].sum(0)) for group in range(groups)]
             for total, rows in zip(totals, statistics, strict=True)
         ]
-        return cls(np.array([score(metric, total) for total in totals]), np.mean(left_out, 0))
+        seeds = np.array([score(metric, total) for total in totals])
+        return cls(metric, seeds, np.mean(left_out, 0), len(statistics[0]))
 
-    def interval(self) -> Interval:
-        return _welch(self.seeds.mean(), [_of_mean(self.seeds), _of_jackknife(self.jackknife)])[0]
+    def _of_sentences(self, jackknife: NDArray[np.float64]) -> Variance:
+        """Sentences that all agree show no variance, which is not to say that there is none."""
+        least = (_RULE_OF_THREE * METRICS[self.metric].span / self.sentences) ** 2
+        found = float(jackknife.var()) * (len(jackknife) - 1)
+        return Variance(max(found, least), max(1, len(jackknife) - 1), "sentences")
 
+    def mean(self) -> Uncertain:
+        return Uncertain.mean_of(self.seeds).with_part(self._of_sentences(self.jackknife))
 
-def _of_mean(values: NDArray[np.float64]) -> Variance:
-    return (float(values.var(ddof=1)) / len(values), len(values) - 1) if len(values) > 1 else (0.0, 1)
-
-
-def _of_jackknife(values: NDArray[np.float64]) -> Variance:
-    return float(values.var()) * (len(values) - 1), max(1, len(values) - 1)
-
-
-def _welch(mean: float, parts: Sequence[Variance]) -> tuple[Interval, float]:
-    """The Welch–Satterthwaite interval, and the two-sided p of a true mean of 0."""
-    mean, total = float(mean), sum(variance for variance, _ in parts)
-    if total < 1e-24:
-        return {"mean": mean, "low": mean, "high": mean}, float(abs(mean) < 1e-12)
-    freedom = 1 / sum((variance / total) ** 2 / degrees for variance, degrees in parts)
-    half = float(stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(total)
-    p = 2 * float(stdtr(freedom, -abs(mean) / math.sqrt(total)))
-    return {"mean": mean, "low": mean - half, "high": mean + half}, p
+    def __sub__(self, other: "Estimate") -> Uncertain:
+        """Sentences are paired; seeds are not."""
+        unpaired = Uncertain.mean_of(self.seeds) - Uncertain.mean_of(other.seeds)
+        return unpaired.with_part(self._of_sentences(self.jackknife - other.jackknife))
 
 
-def difference(a: Estimate, b: Estimate) -> tuple[Interval, float]:
-    """The interval of a − b, and its p. Sentences are paired; seeds are not."""
-    parts = [_of_mean(a.seeds), _of_mean(b.seeds), _of_jackknife(a.jackknife - b.jackknife)]
-    return _welch(a.seeds.mean() - b.seeds.mean(), parts)
+def metric_interval(estimates: Sequence[Estimate]) -> Interval:
+    """Of one metric's average over data sets, within what that metric can be."""
+    mean = Uncertain.average([estimate.mean() for estimate in estimates])
+    return mean.interval(0, METRICS[estimates[0].metric].top)
 
 
 def holm(p: Sequence[float]) -> list[float]:
@@ -73,5 +138,4 @@ def holm(p: Sequence[float]) -> list[float]:
 
 def geometric_interval(values: ArrayLike) -> Interval:
     """For rates and their ratios, which are positive and vary by factors."""
-    logs = np.log(values)
-    return {key: math.exp(value) for key, value in _welch(logs.mean(), [_of_mean(logs)])[0].items()}
+    return Uncertain.mean_of(np.log(values)).ratio()

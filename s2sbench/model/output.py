@@ -6,10 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+_ONEDNN_HAS_BF16 = _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 _CHUNK_LOGITS = 1 << 24
+_RULED_OUT = -1e3  # No softmax learns such a log-probability: it is a mask.
 _SMALLEST_FUSED = 1 << 14  # Weights. A smaller layer costs little, and stays in fp32.
 
 
@@ -30,7 +33,10 @@ def mean_logp(members: list[Tensor]) -> Tensor:
 
 def _product(a: Tensor, b: Tensor, base: Tensor | None = None) -> Tensor:
     """a @ b + base. On AMD CPUs, oneDNN multiplies fp32 twice as fast as the library that torch picks."""
-    if not (_HAS_ONEDNN and a.is_cpu and a.dtype == torch.float32):
+    onednn = _HAS_ONEDNN and a.is_cpu and (a.dtype == torch.float32 or _ONEDNN_HAS_BF16)
+    if onednn and base is not None and base.dim() == 1:  # addmm would first copy a bias into every row.
+        return torch.ops.mkldnn._linear_pointwise(a, b.t(), base, "none", [], "")
+    if not onednn or a.dtype != torch.float32:
         return a @ b if base is None else torch.addmm(base, a, b)
     if base is None and not a.is_contiguous() and a.numel() > b.numel():
         # oneDNN would copy the large one to transpose it.
@@ -47,12 +53,18 @@ class Loss:
     counted: Tensor | None
     scale: float
     dtype: torch.dtype  # Of the large products.
+    smoothing: float = 0.0  # The share of each label that is spread evenly over the vocabulary.
 
     def __call__(self, fc: Any, features: Tensor, context: Tensor, owners: Tensor) -> Tensor:
-        """Call `backward` on the result as it is."""
         if isinstance(fc, nn.Identity) or fc.weight.numel() < _SMALLEST_FUSED:
             scores = logits(fc, features.float(), context.float(), owners)
-            losses = functional.cross_entropy(scores, self.labels, reduction="none")
+            if self.smoothing:  # A decoder may rule words out with −∞, and then they get no share.
+                logp = scores.log_softmax(1)
+                allowed = logp > _RULED_OUT
+                spread = logp.where(allowed, 0).sum(1) / allowed.sum(1)
+                losses = -torch.lerp(logp.gather(1, self.labels[:, None])[:, 0], spread, self.smoothing)
+            else:
+                losses = functional.cross_entropy(scores, self.labels, reduction="none")
             return (losses if self.counted is None else losses * self.counted).sum() * self.scale
         width, x, weight = context.size(1), features.to(self.dtype), fc.weight.to(self.dtype)
         bias = weight.new_zeros(weight.size(0)) if fc.bias is None else fc.bias.to(self.dtype)
@@ -64,15 +76,24 @@ class Loss:
         )
 
     def of_logits(self, scores: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-        """Some rows' summed loss, and its gradient with respect to their logits; neither is scaled."""
-        grad, labels = scores.softmax(1), self.labels[rows, None]
-        losses = -grad.gather(1, labels).float().clamp(min=1e-38).log()
+        """Some rows' summed loss, and its gradient with respect to their logits, which it overwrites.
+
+        Neither is scaled.
+        """
+        # By index: in bf16, scatter would copy the whole matrix.
+        labels = torch.arange(len(scores), device=scores.device), self.labels[rows]
+        spread = self.smoothing / scores.size(1)
+        smoothed = self.smoothing and self.smoothing * scores[labels] - spread * scores.sum(1)
+        grad = torch.softmax(scores, 1, out=scores)
+        losses = smoothed - grad[labels].float().clamp(min=1e-38).log()
         # p − 1 would lose all its digits in bf16; minus the sum of the others is the same number.
-        grad.scatter_(1, labels, 0)
-        grad.scatter_(1, labels, -grad.sum(1, keepdim=True))
+        grad[labels] = grad.new_zeros(())
+        grad[labels] = self.smoothing - grad.sum(1)
+        if spread:
+            grad.sub_(spread)
         if self.counted is None:
             return losses.sum(), grad
-        return (losses * self.counted[rows, None]).sum(), grad.mul_(self.counted[rows, None])
+        return (losses * self.counted[rows]).sum(), grad.mul_(self.counted[rows, None])
 
 
 class _Fused(torch.autograd.Function):
@@ -97,11 +118,10 @@ class _Fused(torch.autograd.Function):
             x_grads.append(_product(grad, weight))
             part = _product(grad.t(), x[rows] * loss.scale)
             weight_grad = part if weight_grad is None else weight_grad.add_(part)
-        ctx.grads = torch.cat(x_grads) * loss.scale, weight_grad, constant_grad * loss.scale
+        ctx.save_for_backward(torch.cat(x_grads) * loss.scale, weight_grad, constant_grad * loss.scale)
         return total * loss.scale
 
     @staticmethod
-    def backward(ctx: Any, *_: Tensor) -> Any:
-        """Right only at the root of the graph, which spares a pass over the weights."""
-        grads, ctx.grads = ctx.grads, None
-        return *grads, None, None
+    @once_differentiable
+    def backward(ctx: Any, *outer: Tensor) -> Any:
+        return *(grad * outer[0] for grad in ctx.saved_tensors), None, None

@@ -38,6 +38,16 @@ class Seq2Seq(nn.Module):
         return self.decoder.fc(torch.cat([context, features], 2)).log_softmax(2), state  # type: ignore[operator]
 
 
+def _draw_uniformly(model: nn.Module, bound: float) -> None:
+    """Norms keep their start. They are known by gains that are all 1, so that a plugin's own count too."""
+    for module in model.modules():
+        own = list(module.parameters(recurse=False))
+        is_norm = any(not parameter.is_meta and bool((parameter == 1).all()) for parameter in own)
+        for parameter in own:
+            if not is_norm or parameter.squeeze().dim() > 1:
+                nn.init.uniform_(parameter, -bound, bound)
+
+
 def build_model(config: ModelConfig) -> Seq2Seq:
     """With fresh weights, drawn from torch's global generator."""
     settings = config.settings
@@ -46,8 +56,7 @@ def build_model(config: ModelConfig) -> Seq2Seq:
     )
     model = Seq2Seq(Encoder(len(config.source), sizes), config.variant.decoder.bound()(sizes))
     if settings.init_range is not None:
-        for parameter in model.parameters():
-            nn.init.uniform_(parameter, -settings.init_range, settings.init_range)
+        _draw_uniformly(model, settings.init_range)
     return model
 
 

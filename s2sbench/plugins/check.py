@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from s2sbench import scripting
-from s2sbench.errors import UsageError
+from s2sbench.errors import OUT_OF_MEMORY, UsageError, is_out_of_memory
 from s2sbench.plugins.contract import Decoder, Encoded, Sizes
 from s2sbench.plugins.plugin import Plugin
 
@@ -36,12 +36,12 @@ def _same(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=1e-4)
 
 
-class _Trial:
+class _Probe:
     """A decoder with random weights, and a random batch for it."""
 
     def __init__(self, plugin: Plugin, sizes: Sizes, lengths: list[int] = _LENGTHS) -> None:
         torch.manual_seed(0)
-        self.sizes, self.name = sizes, plugin.name
+        self.sizes, self.plugin = sizes, plugin
         self.decoder: Any = plugin.bound()(sizes).eval()
         _expect(isinstance(self.decoder, Decoder), "a decoder must subclass s2sbench.Decoder")
         with torch.no_grad():  # A gate or layer that starts at zero could hide a fault behind it.
@@ -128,9 +128,26 @@ class _Trial:
         fewer = self.forced(Encoded([part[:2] for part in state], outputs[:2], mask[:2]), self.tokens[:2])
         _expect(_same(self.forced()[:2], fewer), "a sentence's result depends on the others in its batch")
 
+    def reloads(self) -> None:
+        expected, stored = self.forced(), self.decoder.state_dict()
+        self.decoder = self.plugin.bound()(self.sizes).eval()
+        self.decoder.load_state_dict(stored)
+        _expect(
+            _same(self.forced(), expected),
+            "built again and given its stored weights, it computes something else. Whatever is drawn at "
+            "random must be an nn.Parameter, or be given to register_buffer",
+        )
+
+    def drops_out(self) -> None:
+        self.decoder.train()
+        _expect(
+            not _same(self.forced(), self.forced()),
+            "it ignores sizes.dropout, so with --dropout it differs from the baseline in that too",
+        )
+
     def scriptable(self) -> None:
         expected = self.forced()
-        scripted = scripting.script(_Calls(self.decoder), self.name)
+        scripted = scripting.script(_Calls(self.decoder), self.plugin.name)
         features = scripted(self.encoded, self.tokens)
         _expect(_same(features, expected[..., -features.size(-1) :]), "TorchScript computes other features")
 
@@ -149,10 +166,10 @@ class _Calls(nn.Module):
 
 
 def _sizes_of_one(plugin: Plugin, sizes: Sizes) -> None:
-    trial = _Trial(plugin, replace(sizes, layers=1), [1])
+    probe = _Probe(plugin, replace(sizes, layers=1), [1])
     try:
-        trial.shapes()
-        trial.steps()
+        probe.shapes()
+        probe.steps()
     except Exception as error:
         raise UsageError(f"with one sentence, one token and one layer: {error}. A bare squeeze()?") from error
 
@@ -177,6 +194,8 @@ def _attempt(name: str, check: Callable[[], object], required: bool = True) -> F
     except UsageError as error:
         return Finding(name, str(error), required)
     except Exception as error:
+        if is_out_of_memory(error):
+            return Finding(name, OUT_OF_MEMORY, required)
         frames = [f for f in traceback.extract_tb(error.__traceback__) if "/torch/" not in f.filename]
         return Finding(name, f"{error!r} at {frames[-1].filename}, line {frames[-1].lineno}", required)
     return Finding(name, "", required)
@@ -190,17 +209,23 @@ def check_plugin(plugin: Plugin, sizes: Sizes = _SIZES, quick: bool = False) -> 
             yield _attempt("scriptable", lambda: scripting.script(plugin.code(), plugin.name), required=False)
         return
 
-    def on_trial(check: Callable[[_Trial], None]) -> Callable[[], None]:
-        return lambda: check(_Trial(plugin, sizes))
+    def on_probe(check: Callable[[_Probe], None]) -> Callable[[], None]:
+        return lambda: check(_Probe(plugin, sizes))
 
-    for name, check in (("shapes", _Trial.shapes), ("repeatable", _Trial.repeatable)):
-        yield (finding := _attempt(name, on_trial(check)))
+    for name, check in (("shapes", _Probe.shapes), ("repeatable", _Probe.repeatable)):
+        yield (finding := _attempt(name, on_probe(check)))
         if finding.problem:  # The other checks would only echo it.
             return
-    yield _attempt("no sight of future tokens", on_trial(_Trial.future))
-    yield _attempt("step against teacher forcing", on_trial(_Trial.steps))
-    yield _attempt("padding", on_trial(_Trial.padding))
-    yield _attempt("batch independence", on_trial(_Trial.batch))
+    yield _attempt("no sight of future tokens", on_probe(_Probe.future))
+    yield _attempt("step against teacher forcing", on_probe(_Probe.steps))
+    yield _attempt("padding", on_probe(_Probe.padding))
+    yield _attempt("batch independence", on_probe(_Probe.batch))
     yield _attempt("sizes of 1", partial(_sizes_of_one, plugin, sizes))
+    yield _attempt("saves and reloads", on_probe(_Probe.reloads))
+    if sizes.dropout:
+        # With one layer, `Recurrent` has no dropout that could pass for the plugin's own.
+        yield _attempt(
+            "dropout", lambda: _Probe(plugin, replace(sizes, layers=1)).drops_out(), required=False
+        )
     if not quick:
-        yield _attempt("scriptable", on_trial(_Trial.scriptable), required=False)
+        yield _attempt("scriptable", on_probe(_Probe.scriptable), required=False)

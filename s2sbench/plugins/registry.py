@@ -1,14 +1,9 @@
-"""Finds plugins by name, and imports only those that are asked for."""
+"""Finds installed plugins by name, and imports none of them."""
 
-import hashlib
-import linecache
-import sys
-import types
 from dataclasses import dataclass
 from functools import cache
-from importlib import metadata, util
-from pathlib import Path
-from typing import Any, Literal
+from importlib import metadata
+from typing import Literal
 
 from s2sbench.errors import UsageError, unknown
 
@@ -26,22 +21,14 @@ class Entry:
     def package(self) -> str:
         return f"{self.point.dist.name} {self.point.dist.version}" if self.point.dist else "unknown"
 
-    def load(self) -> Any:
-        try:
-            return self.point.load()
-        except (Exception, SystemExit) as error:
-            raise UsageError(
-                f"plugin '{self.name}' of package {self.package} does not load: {error!r}"
-            ) from error
+    @property
+    def built_in(self) -> bool:
+        return self.point.module.startswith("s2sbench.")
 
-    def code_hash(self) -> str:
-        """Of the plugin's whole package, which it may draw on; for a built-in, of its module."""
-        top = self.point.module.partition(".")[0]
-        spec = util.find_spec(self.point.module if top == "s2sbench" else top)
-        paths = [Path(spec.origin)] if spec and spec.origin else []
-        for folder in (spec and spec.submodule_search_locations) or ():
-            paths += sorted(Path(folder).rglob("*.py"))
-        return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()
+    def top_level_names(self) -> set[str]:
+        """Of the modules and packages that were installed with it."""
+        files = (self.point.dist and self.point.dist.files) or ()
+        return {file.parts[0].removesuffix(".py") for file in files}
 
 
 @cache
@@ -58,18 +45,3 @@ def find(name: str) -> Entry:
         packages = " and ".join(entry.package for entry in entries)
         raise UsageError(f"{packages} each have a plugin called '{name}'. Uninstall one, or rename it.")
     return entries[0]
-
-
-@cache
-def run_file(path: str, source: bytes) -> types.ModuleType:
-    """A plugin file as a module. It runs from `source`, so that editing the file cannot alter a run."""
-    module = types.ModuleType("s2sbench_plugin_" + hashlib.sha256(source).hexdigest()[:16])
-    module.__file__ = path
-    # Tracebacks and TorchScript read the lines from here, also on machines without the file.
-    linecache.cache[path] = (len(source), None, util.decode_source(source).splitlines(keepends=True), path)
-    sys.modules[module.__name__] = module
-    try:
-        exec(compile(source, path, "exec"), module.__dict__)
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"{path} does not load: {error!r}") from error
-    return module

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
 
-from s2sbench.errors import UsageError
+from s2sbench.errors import UsageError, unknown
 from s2sbench.plugins.plugin import Plugin, parse_plugin, parse_plugins
+from s2sbench.plugins.registry import Kind
 from s2sbench.values import split_list
 
 Transform = Callable[[list[int]], list[int]]
@@ -24,6 +26,8 @@ class Variant:
 
     @classmethod
     def of(cls, plugins: Sequence[Plugin]) -> "Variant":
+        if strays := [plugin.kind for plugin in plugins if plugin.kind not in get_args(Kind)]:
+            raise unknown("kind of plugin", strays[0], get_args(Kind))
         decoders = [plugin for plugin in plugins if plugin.kind == "decoder"] or [_STANDARD]
         if len(decoders) > 1:
             raise UsageError(f"a variant has one decoder, not {' and '.join(map(str, decoders))}.")
@@ -57,32 +61,26 @@ class Variant:
 
         return steps[0] if len(steps) == 1 else apply
 
-    def with_files(self, named: Sequence[Plugin]) -> "Variant":
-        """A stored variant, with the code of its file plugins taken from `named`."""
-
-        def restore(plugin: Plugin) -> Plugin:
-            same_name = [other for other in named if plugin.file_hash and other.name == plugin.name]
-            for other in same_name:
-                if other.file_hash == plugin.file_hash:
-                    return replace(plugin, file=other.file)
-            if same_name:
-                raise UsageError(
-                    f"the file of plugin {plugin.name} has changed since this model was trained."
-                )
-            return plugin
-
-        return Variant(tuple(map(restore, self.transforms)), restore(self.decoder))
+    def with_code(self, named: Sequence[Plugin], run: Path) -> "Variant":
+        """A stored variant, with the code of each plugin: see `Plugin.with_code`."""
+        return Variant.of([plugin.with_code(named, run) for plugin in self.plugins])
 
     def to_json(self) -> list[dict[str, Any]]:
         return [
-            {"name": p.name, "kind": p.kind, "options": dict(p.options), "file_hash": p.file_hash}
+            {"name": p.name, "kind": p.kind, "options": dict(p.options)}
+            | {"file_hash": p.file_hash, "code_hash": p.code_hash}
             for p in (*self.transforms, self.decoder)
         ]
 
     @classmethod
     def from_json(cls, plugins: list[dict[str, Any]]) -> "Variant":
         return cls.of(
-            [Plugin(p["name"], p["kind"], tuple(p["options"].items()), p["file_hash"]) for p in plugins]
+            [
+                Plugin(
+                    p["name"], p["kind"], tuple(p["options"].items()), p["file_hash"], p.get("code_hash", "")
+                )
+                for p in plugins
+            ]
         )
 
 

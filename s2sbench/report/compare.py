@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from s2sbench.errors import UsageError, unknown
-from s2sbench.report.rows import Grid, shown_metrics
+from s2sbench.report.rows import Grid, comparable, shown_metrics
 from s2sbench.report.wording import compact, figure
-from s2sbench.store.results import METRICS, Results
+from s2sbench.settings import FILE_SETTINGS
+from s2sbench.store.metrics import METRICS
+from s2sbench.store.results import Results
 from s2sbench.values import split_list
 
 _COSTS = {
@@ -15,7 +17,9 @@ _COSTS = {
     "flops": lambda variant: variant["flops"]["per_sentence"],
     "parameters": lambda variant: variant["parameters"],
 }
-_SPEED_METHOD = ("backend", "device", "beam", "threads")
+_SPEED_METHOD = "backend", "device", "beam", "threads"
+#: Settings that say nothing of how a model was trained or decoded.
+_INCIDENTAL = {"plugins", "variants", "vary", "baseline", "out", "executor", "threads", *FILE_SETTINGS}
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,37 @@ def _cell(name: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
         before, after = _value(name, old), _value(name, new)
         return [f"{compact(before)} → {compact(after)}", f"{after / before - 1:+.0%}"]
     before, after = (variant["metrics"][name]["mean"] for variant in (old, new))
-    return [f"{figure(name, before)} → {figure(name, after)}", figure(name, after - before, "+")]
+    change = [figure(name, after - before, "+")] if comparable(name, old, new) else []
+    return [f"{figure(name, before)} → {figure(name, after)}", *change]
+
+
+def differences(old: Results, new: Results) -> list[str]:
+    """In how the two runs trained and decoded, as far as both record it."""
+
+    def described(results: Results) -> dict[str, Any]:
+        tokenizers = zip(
+            ("source_tokenizer", "target_tokenizer"), results["data"].get("tokenizers", ()), strict=False
+        )
+        rate = {"learning_rate": "tuned"} if results["settings"].get("learning_rate") is None else {}
+        settings = results["settings"] | dict(tokenizers) | rate | {"beam": results["settings"]["beam"][0]}
+        return {name: value for name, value in settings.items() if name not in _INCIDENTAL}
+
+    before, after = described(old), described(new)
+    return [
+        f"{name} {value} → {after[name]}" for name, value in before.items() if after.get(name, value) != value
+    ]
+
+
+def _unlike_speeds(old: Results, new: Results, pairs: list[tuple[Any, Any]]) -> list[str]:
+    """The reference runs in fp32, and each instruction set gains its own factor by rounding."""
+    if not (old["speed"] and new["speed"] and all(a["decoding"] and b["decoding"] for a, b in pairs)):
+        return ["outcome of the time phase"]
+    unlike = [key for key in _SPEED_METHOD if old["speed"][key] != new["speed"][key]]
+    if old["environment"]["instruction_set"] != new["environment"]["instruction_set"]:
+        unlike.append("instruction set")
+    return unlike + ["precision"] * any(
+        a["decoding"]["precision"] != b["decoding"]["precision"] for a, b in pairs
+    )
 
 
 def compare(
@@ -76,7 +110,14 @@ def compare(
     pairs = [(variant, later[variant["name"]]) for variant in old["variants"] if variant["name"] in later]
     if not pairs:
         raise UsageError("these runs have no variant in common.")
-    unlike = [key for key in _SPEED_METHOD if old["speed"][key] != new["speed"][key]]
+    retokenised = old["data"].get("tokenizers", [""])[-1] != new["data"].get("tokenizers", [""])[-1]
+    if retokenised and not all(a["target_tokens"] and b["target_tokens"] for a, b in pairs):  # Format 1.
+        pairs = [(a | {"target_tokens": "old"}, b | {"target_tokens": "new"}) for a, b in pairs]
+    if by_token := [
+        name for name in named & METRICS.keys() if not all(comparable(name, *pair) for pair in pairs)
+    ]:
+        raise UsageError(f"these runs have different target tokens, so {by_token[0]} cannot be compared.")
+    unlike = _unlike_speeds(old, new, pairs)
     if unlike and "speed" in named:
         raise UsageError(f"these runs' speeds were measured with a different {' and '.join(unlike)}.")
     columns = ([] if costs_only else shown_metrics(new, 2)) + ["flops"] + ([] if unlike else ["speed"])

@@ -10,7 +10,7 @@ from s2sbench.data.batches import Sentences
 from s2sbench.data.corpus import Corpus
 from s2sbench.data.vocabulary import UNK, Vocabulary
 from s2sbench.report.terminal import plain, table
-from s2sbench.store.results import METRICS
+from s2sbench.store.metrics import METRICS
 
 
 def _side(texts: Sequence[str], vocabulary: Vocabulary) -> list[str]:

@@ -13,8 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from s2sbench.report.wording import compact, half_width, visible
-from s2sbench.store.results import METRICS, Results, Scale
+from s2sbench.report.rows import is_long
+from s2sbench.report.wording import compact, visible
+from s2sbench.store.metrics import METRICS, Scale
+from s2sbench.store.results import Results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ["#555555", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"]
@@ -31,24 +33,25 @@ _STYLE = {
 
 
 @contextmanager
-def _canvas(out: io.BytesIO, kind: str = "svg", size: tuple[float, float] = (5.2, 3.6)) -> Iterator[Axes]:
-    """Axes whose picture is written to `out` on leaving."""
+def _canvas(
+    out: io.BytesIO, kind: str = "svg", size: tuple[float, float] = (5.2, 3.6), grows: bool = False
+) -> Iterator[Axes]:
+    """Axes whose picture is written to `out` on leaving. If it `grows`, a legend can lie outside them."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         if kind == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=size)
         figure.subplots_adjust(left=0.13, right=0.97, bottom=0.15, top=0.96)
         yield figure.subplots()
-        figure.savefig(
-            out, format=kind, dpi=150, metadata={"Date": None, "Creator": None} if kind == "svg" else None
-        )
+        metadata = {"Date": None, "Creator": None} if kind == "svg" else None
+        figure.savefig(out, format=kind, dpi=150, metadata=metadata, bbox_inches="tight" if grows else None)
 
 
 def _styled(results: Results) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     for i, variant in enumerate(results["variants"]):
         # The space keeps a name that starts with "_" in the legend.
         label = " " + visible(variant["name"])
-        colour, marker = _COLOURS[i % len(_COLOURS)], _MARKERS[i % len(_MARKERS)]
+        colour, marker = _COLOURS[i % len(_COLOURS)], _MARKERS[i % len(_MARKERS)]  # 35 pairs, all unlike.
         yield variant, {"color": colour, "marker": marker, "label": label}
 
 
@@ -73,27 +76,40 @@ def _curves(metric: str, results: Results, axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
+def _rates(results: Results, axes: Axes) -> None:
+    """The trials that differ only in their rate: the first ones, which are equally long."""
+    label, factor = _label(results["metric"])
+    for variant, style in _styled(results):
+        trials = variant["tuning"]["trials"]
+        alike = [t for t in trials if t.keys() == trials[0].keys() and t["epochs"] == trials[0]["epochs"]]
+        scores = {t["learning_rate"]: t["score"] * factor for t in alike if t["score"] is not None}
+        axes.plot(sorted(scores), [scores[rate] for rate in sorted(scores)], markersize=4, **style)
+    rates = sorted({t["learning_rate"] for v in results.variants for t in v["tuning"]["trials"]})
+    axes.set(xlabel="learning rate", ylabel=f"validation {label} of a trial", xscale="log")
+    axes.set_xticks(rates[:: len(rates) // 8 + 1], [f"{rate:.3g}" for rate in rates[:: len(rates) // 8 + 1]])
+    axes.minorticks_off()
+
+
 def _against(cost: Callable[[dict[str, Any]], float], name: str, results: Results, axes: Axes) -> None:
     label, factor = _label(results["metric"])
     for variant, style in _styled(results):
         interval = variant["metrics"][results["metric"]]
-        axes.errorbar(
-            cost(variant),
-            interval["mean"] * factor,
-            half_width(interval) * factor,
-            capsize=3,
-            linestyle="",
-            **style,
-        )
+        gaps = np.abs([[interval[end] - interval["mean"]] for end in ("low", "high")]) * factor
+        axes.errorbar(cost(variant), interval["mean"] * factor, gaps, capsize=3, linestyle="", **style)
     axes.set(xlabel=name, ylabel=label, xlim=(0, 1.1 * max(map(cost, results["variants"]))))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: compact(value) if value else "0"))
 
 
+def _bins(parts: list[dict[str, float]]) -> list[tuple[float, float]]:
+    return [(part["low"], part["high"]) for part in parts]
+
+
 def _breakdown(key: str, name: str, results: Results, axes: Axes) -> None:
     label, factor = _label(results["metric"])
     for variant, style in _styled(results):
-        axes.plot([part["score"] * factor for part in variant[key]], markersize=4, **style)
+        if _bins(variant[key]) == _bins(results["variants"][0][key]):  # Other tokens make other bins.
+            axes.plot([part["score"] * factor for part in variant[key]], markersize=4, **style)
     digits = 1 if results["variants"][0][key][-1]["high"] < 30 else 0
     ticks = [
         "–".join(dict.fromkeys(f"{round(part[end], digits):g}" for end in ("low", "high")))
@@ -105,24 +121,30 @@ def _breakdown(key: str, name: str, results: Results, axes: Axes) -> None:
 
 def draw_plots(results: Results) -> dict[str, tuple[str, bytes]]:
     """Each plot's caption and SVG, by file name."""
-    curves = dict.fromkeys([results["metric"], "token_accuracy", "loss"])
-    plots: dict[str, tuple[str, Callable[[Results, Axes], None]]] = {
-        metric: (f"Validation {_label(metric)[0]} by epoch", partial(_curves, metric)) for metric in curves
-    }
+    plots: dict[str, tuple[str, Callable[[Results, Axes], None]]] = {}
+    for metric in () if results["runs"] else (results["metric"], "token_accuracy", "loss"):
+        plots[metric] = f"Validation {_label(metric)[0]} by epoch", partial(_curves, metric)
+    if any(len({t["learning_rate"] for t in v["tuning"]["trials"]}) > 1 for v in results.variants):
+        plots["rate"] = "Trials by learning rate: lines that cross rank by the rate", _rates
     flops = partial(_against, lambda v: v["flops"]["per_sentence"], "FLOPs per sentence")
-    speed = partial(_against, lambda v: v["decoding"]["sentences_per_second"]["mean"], "sentences per second")
-    rarity = partial(_breakdown, "by_rarity", "mean frequency rank of the reference's tokens")
-    plots |= {
-        "flops": ("Accuracy against FLOPs", flops),
-        "speed": ("Accuracy against decoding speed", speed),
-        "length": ("Accuracy by source length", partial(_breakdown, "by_length", "source tokens")),
-        "rarity": ("Accuracy by word rarity", rarity),
-    }
+    plots["flops"] = "Accuracy against FLOPs", flops
+    if all(variant["decoding"] for variant in results.variants):
+        speed = partial(
+            _against, lambda v: v["decoding"]["sentences_per_second"]["mean"], "sentences per second"
+        )
+        plots["speed"] = "Accuracy against decoding speed", speed
+    if not results["runs"]:
+        rarity = partial(_breakdown, "by_rarity", "mean frequency rank of the reference's tokens")
+        plots["length"] = "Accuracy by source length", partial(_breakdown, "by_length", "source tokens")
+        plots["rarity"] = "Accuracy by word rarity", rarity
     drawn = {}
     for name, (caption, draw) in plots.items():
-        with _canvas(out := io.BytesIO()) as axes:
+        with _canvas(out := io.BytesIO(), grows=is_long(results)) as axes:
             draw(results, axes)
-            axes.legend(fontsize="small")
+            if is_long(results):
+                axes.legend(fontsize="x-small", ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
+            else:
+                axes.legend(fontsize="small")
         drawn[name] = caption, out.getvalue()
     return drawn
 

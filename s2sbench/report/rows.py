@@ -1,12 +1,18 @@
 """Results as rows of text, for any kind of table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from s2sbench.report.wording import compact, figure, half_width
-from s2sbench.store.results import METRICS, Results
+from s2sbench.report.wording import compact, figure, half_width, times
+from s2sbench.store.metrics import METRICS
+from s2sbench.store.records import Interval
+from s2sbench.store.results import Results
 
 _COMPANIONS = {"bleu": "chrf", "chrf": "bleu", "word_error": "token_error", "token_error": "word_error"}
+_COSTS = "params", "FLOPs /sent.", "train tokens/s", "decode sent./s"
+_STARS = {"gain": "*", "loss": "*", "unclear": " ", "unknown": " "}
+_MOST_TALL_ROWS = 8
 
 
 @dataclass
@@ -25,6 +31,7 @@ def entries(results: Results) -> list[dict[str, Any]]:
         if "ensemble" in variant:
             count = len(variant["seeds"])
             costs = {
+                "target_tokens": variant["target_tokens"],
                 "parameters": variant["parameters"] * count,
                 "flops": {k: v * count for k, v in variant["flops"].items()},
             }
@@ -44,10 +51,31 @@ def shown_metrics(results: Results, count: int | None = None) -> list[str]:
     return list(dict.fromkeys(metric for metric in [main, *others] if metric))[:count]
 
 
+def is_long(results: Results) -> bool:
+    """A long table has one line a row, and carries its verdicts itself."""
+    return len(results.variants) > _MOST_TALL_ROWS
+
+
+def _with_interval(metric: str, interval: Interval) -> str:
+    """An interval that ends at 0 or 100 is lopsided."""
+    mean = figure(metric, interval["mean"])
+    below, above = (
+        figure(metric, gap)
+        for gap in (interval["mean"] - interval["low"], interval["high"] - interval["mean"])
+    )
+    return f"{mean} ±{above}" if above == below else f"{mean} +{above}−{below}"
+
+
+def comparable(metric: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+    """Format 1 did not record the tokens."""
+    tokens = {a["target_tokens"], b["target_tokens"]} - {""}
+    return not METRICS[metric].by_token or len(tokens) < 2
+
+
 def _accuracy(metric: str, entry: dict[str, Any], baseline: dict[str, Any] | None) -> list[str]:
     interval = entry["metrics"][metric]
-    cell = [f"{figure(metric, interval['mean'])} ±{figure(metric, half_width(interval))}"]
-    if baseline:
+    cell = [_with_interval(metric, interval)]
+    if baseline and comparable(metric, entry, baseline):
         cell.append(figure(metric, interval["mean"] - baseline["metrics"][metric]["mean"], "+"))
     return cell
 
@@ -58,40 +86,63 @@ def _cost(value: Any, base: Any) -> list[str]:
         return [""]
     if not isinstance(value, dict):
         return [compact(value), *([f"{value / base:.2f}×"] if base else [])]
-    spread = half_width(value) / value["mean"]
+    spread = half_width(value) / value["mean"]  # type: ignore[arg-type]
     cell = compact(value["mean"]) + (f" ±{spread:.0%}" if spread else "")
     return [cell, *([f"{value['mean'] / base['mean']:.2f}×"] if base else [])]
 
 
-def _costs(entry: dict[str, Any] | None) -> list[Any]:
-    if entry is None:
-        return [None] * 4
-    speeds = [entry.get("train_tokens_per_second"), entry["decoding"]["sentences_per_second"]]
-    return [entry["parameters"], entry["flops"]["per_sentence"], *speeds]
+def _costs(entry: dict[str, Any]) -> list[Any]:
+    decoding = entry["decoding"] and entry["decoding"]["sentences_per_second"]
+    return [
+        entry["parameters"],
+        entry["flops"]["per_sentence"],
+        entry.get("train_tokens_per_second"),
+        decoding,
+    ]
 
 
 def main_grid(results: Results, metric_count: int | None = None) -> Grid:
-    metrics = shown_metrics(results, metric_count)
-    baseline = next((v for v in results["variants"] if v["name"] == results["baseline"]), None)
-    labels = [METRICS[metric].heading for metric in metrics]
-    rows = []
-    for entry in entries(results):
+    metrics, rows = shown_metrics(results, metric_count), []
+    every = entries(results)
+    baseline = next((entry for entry in every if entry["name"] == results["baseline"]), None)
+    for entry in every:
         against = None if entry is baseline else baseline
+        bases = _costs(against) if against else [None] * len(_COSTS)
+        if against and not comparable("token_accuracy", entry, against):
+            bases[_COSTS.index("train tokens/s")] = None
         accuracy = [_accuracy(metric, entry, against) for metric in metrics]
-        rows.append([[entry["name"]], *accuracy, *map(_cost, _costs(entry), _costs(against))])
-    return Grid(["variant", *labels, "params", "FLOPs /sent.", "train tokens/s", "decode sent./s"], rows)
+        rows.append([[entry["name"]], *accuracy, *map(_cost, _costs(entry), bases)])
+    return Grid(["variant", *(METRICS[metric].heading for metric in metrics), *_COSTS], rows)
+
+
+def long_grid(results: Results) -> Grid:
+    """One line a row. A star marks a clear difference from the baseline."""
+    metric, rows = results["metric"], []
+    found = {c["variant"]: c for c in results.comparisons if c["against"] == results["baseline"]}
+    for entry in entries(results):
+        change = learns = ""
+        if comparison := found.get(entry["name"]):
+            change = figure(metric, comparison["difference"]["mean"], "+") + _STARS[comparison["verdict"]]
+            if ratio := comparison["learning"]["ratio"]:
+                learns = f"{times(ratio['mean'])}×{_STARS[comparison['learning']['verdict']]}"
+        _, flops, _, decoding = _costs(entry)
+        cells = _with_interval(metric, entry["metrics"][metric]), change, learns, compact(flops)
+        rows.append(
+            [[text] for text in (entry["name"], *cells, compact(decoding["mean"]) if decoding else "")]
+        )
+    return Grid(
+        ["variant", METRICS[metric].heading, "change", "learns", "FLOPs /sent.", "decode sent./s"], rows
+    )
 
 
 def beam_grid(results: Results) -> Grid | None:
     beams, metric = sorted(set(results["settings"]["beam"])), results["beam_metric"]
-    if len(beams) < 2:
+    if len(beams) < 2 or metric is None:
         return None
 
     def cell(entry: dict[str, Any], beam: str) -> list[str]:
-        return [
-            figure(metric, entry["by_beam"][beam]),
-            compact(entry["decoding"]["by_beam"][beam]["mean"]) + "/s",
-        ]
+        speed = [compact(entry["decoding"]["by_beam"][beam]["mean"]) + "/s"] if entry["decoding"] else []
+        return [figure(metric, entry["by_beam"][beam]), *speed]
 
     rows = [[[entry["name"]], *(cell(entry, str(beam)) for beam in beams)] for entry in entries(results)]
     return Grid([f"{METRICS[metric].label}, sentences/s", *(f"beam {beam}" for beam in beams)], rows)

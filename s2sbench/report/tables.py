@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable
 
 from s2sbench.report import wording
+from s2sbench.report.cautions import cautions
 from s2sbench.report.rows import Grid, beam_grid, entries, main_grid
 from s2sbench.store import files
-from s2sbench.store.results import METRICS, Results
+from s2sbench.store.metrics import METRICS
+from s2sbench.store.results import Results
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "×": r"$\times$", "±": r"$\pm$"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -30,15 +32,15 @@ def _escape_markdown(text: str) -> str:
 
 
 def markdown(results: Results) -> str:
-    lines = [f"**{_escape_markdown(wording.title(results))}**"]
-    for grid in _grids(results):
-        header, *rows = _cells(grid, _escape_markdown)
-        lines += [
-            "",
-            *(f"| {' | '.join(row)} |" for row in [header, [":--", *["--:"] * (len(header) - 1)], *rows]),
-        ]
+    lines = []
+    for run in (*results.runs().values(), results):
+        lines += [f"**{_escape_markdown(wording.title(run))}**", ""]
+        for grid in _grids(run):
+            header, *rows = _cells(grid, _escape_markdown)
+            alignment = [":--", *["--:"] * (len(header) - 1)]
+            lines += [*(f"| {' | '.join(row)} |" for row in [header, alignment, *rows]), ""]
     sentences = [wording.verdict(results, comparison) for comparison in results["comparisons"]]
-    lines += ["", *(f"- {_escape_markdown(s)}" for s in sentences + wording.cautions(results))]
+    lines += [f"- {_escape_markdown(s)}" for s in sentences + cautions(results)]
     return "\n".join(lines) + "\n"
 
 
@@ -73,7 +75,7 @@ def comma_separated(results: Results) -> str:
         # A spreadsheet would run a cell that starts like a formula.
         name = re.sub(r"^(?=\s*[=+\-@])", "'", wording.visible(entry["name"]))
         intervals = [entry["metrics"][metric] for metric in METRICS]
-        intervals += [entry.get(rates[0]) or {}, entry["decoding"]["sentences_per_second"]]
+        intervals += [entry.get(rates[0]) or {}, (entry["decoding"] or {}).get("sentences_per_second", {})]
         figures = [interval.get(key, "") for interval in intervals for key in _BOUNDS.values()]
         writer.writerow([name, entry["parameters"], entry["flops"]["per_sentence"], *figures])
     return out.getvalue()

@@ -1,14 +1,17 @@
 """Results in a terminal of 80 columns."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from s2sbench.report import wording
-from s2sbench.report.rows import Grid, beam_grid, main_grid
+from s2sbench.report.cautions import cautions
+from s2sbench.report.rows import Grid, beam_grid, is_long, long_grid, main_grid
 from s2sbench.store.results import Results
 
 _STYLES = {"gain": "green", "loss": "red"}
@@ -33,37 +36,75 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns:
     return result
 
 
+def _column_widths(grid: Grid) -> list[int]:
+    return [
+        max(map(cell_len, [*heading.split(), *(line for row in grid.rows for line in row[i])]))
+        for i, heading in enumerate(grid.header)
+    ]
+
+
 def grid_table(grid: Grid) -> Table:
     def cell(lines: list[str]) -> Text:
         return Text("\n").join(plain(line, "dim" if i else "") for i, line in enumerate(lines))
 
     result = table(grid.header, ([cell(lines) for lines in row] for row in grid.rows))
     # Headers wrap, and long names fold, so that figures never do.
-    for i, column in enumerate(result.columns[1:], 1):
-        pieces = [*grid.header[i].split(), *(line for row in grid.rows for line in row[i])]
-        column.width = max(map(len, pieces))
+    for column, width in zip(result.columns[1:], _column_widths(grid)[1:], strict=True):
+        column.width = width
     return result
 
 
-def show_results(results: Results, console: Console) -> None:
+def _fitting_grid(results: Results, width: int) -> Grid:
+    """With as many metrics as leave room for the names."""
+    for count in () if is_long(results) else (4, 3, 2, 1):
+        widths = _column_widths(grid := main_grid(results, count))
+        if sum(widths) + 2 * (len(widths) - 1) <= width:
+            return grid
+    return long_grid(results) if is_long(results) else grid
+
+
+def _show_table(results: Results, console: Console) -> None:
     console.print(plain(wording.title(results), "bold"))
-    if results["variants"]:
-        console.print(grid_table(main_grid(results, 2 if console.width < 110 else 4)))
+    if results.variants:
+        console.print(grid_table(_fitting_grid(results, console.width)))
+
+
+def _show_samples(results: Results, console: Console) -> None:
+    samples = results["samples"][1::4] or results["samples"]
+    rows = [["reference", *(sample["references"][0] for sample in samples)]]
+    rows += [[name, *(sample["outputs"][name] for sample in samples)] for name in samples[0]["outputs"]]
+    console.print("", table(["source", *(sample["source"] for sample in samples)], rows, len(samples) + 1))
+
+
+def show_results(results: Results, console: Console) -> None:
+    for run in results.runs().values():
+        _show_table(run, console)
+        console.print()
+    _show_table(results, console)
+    comparisons = results.comparisons
+    if is_long(results):
+        comparisons = [c for c in comparisons if c["added"] and wording.tone(c) in _STYLES]
+        console.print(
+            plain(
+                "* is a clear difference from the baseline; report.html has every figure and verdict.", "dim"
+            )
+        )
+    if results.variants:
         console.print(plain(wording.method(results), "dim"))
         if grid := beam_grid(results):
             console.print("", grid_table(grid))
     console.print()
-    for comparison in results["comparisons"]:
-        console.print(plain(wording.verdict(results, comparison), _STYLES.get(comparison["verdict"], "")))
-    for caution in wording.cautions(results):
+    for comparison in comparisons:
+        console.print(plain(wording.verdict(results, comparison), _STYLES.get(wording.tone(comparison), "")))
+    for caution in cautions(results):
         console.print(plain(caution, "yellow"))
-    if results["variants"]:
-        samples = results["samples"][1::4] or results["samples"]
-        rows = [["reference", *(sample["references"][0] for sample in samples)]]
-        rows += [[name, *(sample["outputs"][name] for sample in samples)] for name in samples[0]["outputs"]]
-        console.print(
-            "", table(["source", *(sample["source"] for sample in samples)], rows, len(samples) + 1)
-        )
+    if results.variants and results["samples"] and not is_long(results):
+        _show_samples(results, console)
     console.print(
         "", plain(f"Models, results.json and report.html are in {results.folder}"), sep="\n", soft_wrap=True
     )
+    for variant in () if results["runs"] else results.variants:
+        if "~" in (directory := Path(variant["seeds"][0]["model"]).parent.name):
+            console.print(
+                plain(f"{variant['name']} is in {directory}, beside its earlier models"), soft_wrap=True
+            )

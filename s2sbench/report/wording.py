@@ -3,10 +3,13 @@
 import re
 from typing import Any
 
-from s2sbench.store.results import METRICS, Results
+from s2sbench.store.metrics import METRICS
+from s2sbench.store.records import Comparison, Interval, Learning
+from s2sbench.store.results import Results
 
-# Control characters could drive a terminal, or reorder what it shows.
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control characters could drive a terminal, or reorder what it shows; and XML cannot hold the last ones.
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_LIMITS = {"seeds": "seeds", "sentences": "test sentences", "tuning": "the noise of tuning"}
 
 
 def visible(text: str) -> str:
@@ -29,64 +32,56 @@ def compact(value: float) -> str:
     return f"{value:.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}{prefix}"
 
 
-def half_width(interval: dict[str, float]) -> float:
+def half_width(interval: Interval) -> float:
     return (interval["high"] - interval["low"]) / 2
 
 
-def _cost(results: Results, comparison: dict[str, Any]) -> str:
-    new, old = (results.variant(comparison[key])["flops"] for key in ("variant", "against"))
-    for key, what in (("decoder_per_token", "the decoder FLOPs"), ("per_sentence", "the FLOPs")):
-        if abs((ratio := new[key] / old[key]) - 1) >= 0.005:
-            return f"for {ratio:.{1 if abs(ratio - 1) > 0.15 else 2}f}× {what}"
-    return "at the same FLOPs"
+def times(ratio: float) -> str:
+    """Near 1, a second decimal tells which side of 1 it is on."""
+    return f"{ratio:.{2 if ratio < 1.15 else 1 if ratio < 99.95 else 0}f}"
 
 
-def verdict(results: Results, comparison: dict[str, Any]) -> str:
-    metric, variant, against = results["metric"], comparison["variant"], comparison["against"]
+def _cost(results: Results, comparison: Comparison) -> str:
+    new, old = (
+        results.variant(name)["flops"]["per_sentence"]
+        for name in (comparison["variant"], comparison["against"])
+    )
+    return "at the same FLOPs" if abs(new / old - 1) < 0.005 else f"for {times(new / old)}× the FLOPs"
+
+
+def _score(metric: str, comparison: Comparison) -> str:
+    label, difference = METRICS[metric].label, comparison["difference"]
+    change = figure(metric, difference["mean"], "+")
+    interval = f"[{figure(metric, difference['low'])}, {figure(metric, difference['high'])}]"
+    if comparison["verdict"] == "unknown":
+        return f"{change} {label} {interval}"
+    if comparison["verdict"] != "unclear":
+        return f"a {comparison['verdict']}, {change} {label} {interval}"
+    largest = figure(metric, max(-difference["low"], difference["high"]))
+    limit = f", limited by {_LIMITS[comparison['limited_by']]}" if comparison["limited_by"] else ""
+    return f"no clear difference in {label}, {change} {interval} (over {largest} is ruled out{limit})"
+
+
+def _learning(learning: Learning) -> str:
+    if (ratio := learning["ratio"]) is None or learning["verdict"] == "unknown":
+        return ""
+    interval = f"[{times(ratio['low'])}, {times(ratio['high'])}]"
+    if learning["verdict"] == "unclear":
+        return f"; no clear difference in learning speed, {times(ratio['mean'])}× {interval}"
+    return f"; learns {'only ' * (learning['verdict'] == 'loss')}{times(ratio['mean'])}× as fast {interval}"
+
+
+def verdict(results: Results, comparison: Comparison) -> str:
+    variant, against = comparison["variant"], comparison["against"]
     subject = variant if against == results["baseline"] else f"{variant} against {against}"
     subject = f"{comparison['added']} on top of {against}" if comparison["added"] else subject
-    mean, low, high = (comparison["difference"][key] for key in ("mean", "low", "high"))
-    change = f"{figure(metric, mean, '+')} {METRICS[metric].label}"
-    interval = f"[{figure(metric, low)}, {figure(metric, high)}]"
-    if comparison["verdict"] == "unclear":
-        return f"{subject}: no clear difference, {change} {interval}"
-    if comparison["verdict"] == "unknown":
-        return f"{subject}: {change} {interval} {_cost(results, comparison)}"
-    return f"{subject}: a {comparison['verdict']}, {change} {interval} {_cost(results, comparison)}"
+    findings = _score(results["metric"], comparison) + _learning(comparison["learning"])
+    return f"{subject}: {findings}, {_cost(results, comparison)}"
 
 
-def cautions(results: Results) -> list[str]:
-    variants, evaluation = results["variants"], results["evaluation"]
-    found = [f"{failure['variant']} FAILED: {failure['error']}" for failure in results["failures"]]
-    if any(len(variant["seeds"]) == 1 for variant in variants):
-        found.append("With one seed, seed noise is unknown: intervals cover only the choice of sentences.")
-    if any(
-        c["verdict"] == "unclear" and c["difference"]["low"] * c["difference"]["high"] > 0
-        for c in results["comparisons"]
-    ):
-        found.append(
-            f"An interval can leave out 0 and still be unclear, since verdicts allow for making "
-            f"{len(results['comparisons'])} comparisons. More --seeds would settle it."
-        )
-    if names := [variant["name"] for variant in variants if variant["still_improving"]]:
-        found.append(
-            f"Still improving at the last epoch: {', '.join(names)}. More --epochs may change the verdicts."
-        )
-    if names := [variant["name"] for variant in variants if variant["collapsed"]]:
-        found.append(f"Outputs have collapsed to a few: {', '.join(names)}. Train longer, or on more data.")
-    if evaluation["overlap"]:
-        found.append(
-            f"{evaluation['overlap']:.1%} of the {evaluation['split']} sources also occur in training."
-        )
-    exact = [variant["name"] for variant in variants if variant["decoding"]["precision"] == "fp32"]
-    if 0 < len(exact) < len(variants):
-        found.append(
-            f"Timed in fp32, unlike the others, since screening does not suit them: {', '.join(exact)}."
-        )
-    for variant in variants:
-        notes = variant["decoding"]["note"], variant["seeds"][0]["train"]["note"]
-        found += [f"{variant['name']} {note}" for note in notes if note]
-    return list(dict.fromkeys(found))
+def tone(comparison: Comparison) -> str:
+    """The verdict on the score, or where that is unclear the one on learning speed."""
+    return comparison["learning"]["verdict"] if comparison["verdict"] == "unclear" else comparison["verdict"]
 
 
 def title(results: Results) -> str:
@@ -95,14 +90,24 @@ def title(results: Results) -> str:
     return f"{results['data']['name']}: {pairs}, {seeds} seed{'s' * (seeds > 1)}"
 
 
+def _spell(settings: dict[str, Any]) -> str:
+    return " ".join(
+        f"{value:g}" if name == "learning_rate" else f"{name}={value}" for name, value in settings.items()
+    )
+
+
 def method(results: Results) -> str:
-    text = "± is a 95% interval. Decoding: {backend} on {device}, beam {beam}, {threads} threads."
-    best = {variant["name"]: variant["decoding"]["best"] for variant in results["variants"]}
+    text = "± is a 95% interval."
+    if results["speed"]:
+        text += " Decoding: {backend} on {device}, beam {beam}, {threads} threads.".format(**results["speed"])
+    best = {v["name"]: v["decoding"]["best"] for v in results.variants if v["decoding"] and results["speed"]}
     faster = [
         f"{name} {compact(own['sentences_per_second']['mean'])}"
         for name, own in best.items()
-        if own["backend"] != results["speed"]["backend"]
+        if own["backend"] == "native" != results["speed"]["backend"]
     ]
-    return text.format(**results["speed"]) + (
-        f" Sentences/s on native: {', '.join(faster)}." if faster else ""
-    )
+    tuned = [
+        f"{v['name']} {_spell(v['tuning']['chosen'])}" for v in results.variants if v["tuning"]["trials"]
+    ]
+    text += f" Sentences/s on native: {', '.join(faster)}." if faster else ""
+    return text + (f" Tuned rates: {', '.join(tuned)}." if tuned else "")

@@ -9,7 +9,7 @@ from typing import Any
 
 from s2sbench.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 PARTIAL = ".partial"
 
 
@@ -47,13 +47,19 @@ def from_json(content: bytes, name: object) -> dict[str, Any]:
         found = values["format"]
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{name} is damaged, or not one of s2sbench's files: {error!r}") from error
-    if found != FORMAT:
-        raise UsageError(f"{name} has format {found}, and this version reads {FORMAT}. Upgrade s2sbench.")
+    if found not in range(1, FORMAT + 1):
+        raise UsageError(
+            f"{name} has format {found}, and this version reads up to {FORMAT}. Upgrade s2sbench."
+        )
     return values
 
 
 def write_json(path: Path, values: dict[str, Any], indent: int | None = 1) -> None:
     write(path, to_json(values, indent))
+
+
+def relative(path: Path, folder: Path) -> str:
+    return os.path.relpath(path.resolve(), folder.resolve())
 
 
 def read(path: Path) -> bytes:

@@ -1,33 +1,17 @@
 """A run's results: the contents of results.json, and where they lie."""
 
+import copy
+import hashlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from s2sbench.errors import unknown
-from s2sbench.store import files
+from s2sbench.errors import UsageError, unknown
+from s2sbench.store import files, runs
+from s2sbench.store.migrations import current_results
+from s2sbench.store.records import Comparison, VariantRecord
 
-
-class Scale(NamedTuple):
-    """How a metric is shown and compared."""
-
-    label: str
-    factor: int = 1  # Shares are shown in per cent.
-    sign: int = 1  # −1 if lower is better.
-
-    @property
-    def heading(self) -> str:
-        return self.label + " %" * (self.factor == 100)
-
-
-METRICS = {
-    "exact_match": Scale("exact match", 100),
-    "token_accuracy": Scale("token accuracy", 100),
-    "perplexity": Scale("perplexity", sign=-1),
-    "bleu": Scale("BLEU"),
-    "chrf": Scale("chrF"),
-    "word_error": Scale("word error", 100, -1),
-    "token_error": Scale("token error", 100, -1),
-}
+RESULTS = "results.json"
+_DECODING = "beam", "length_penalty", "max_len", "ensemble"
 
 
 class Results(dict[str, Any]):
@@ -40,18 +24,67 @@ class Results(dict[str, Any]):
     @classmethod
     def read(cls, location: str | Path) -> "Results":
         """From a run's folder, or from a results file."""
-        path = Path(location) if Path(location).is_file() else Path(location, "results.json")
-        return cls(files.read_json(path), path.parent)
+        path = Path(location) if Path(location).is_file() else Path(location, RESULTS)
+        return cls(current_results(files.read_json(path)), path.parent)
 
-    def write(self) -> None:
-        files.write_json(self.folder / "results.json", self)
+    @classmethod
+    def of(cls, values: dict[str, Any], folder: Path) -> "Results":
+        """Just as they will read back."""
+        return cls(files.from_json(files.to_json(values).encode(), RESULTS), folder)
 
-    def variant(self, name: str) -> dict[str, Any]:
-        for variant in self["variants"]:
+    @property
+    def variants(self) -> list[VariantRecord]:
+        return self["variants"]
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return self["comparisons"]
+
+    def variant(self, name: str) -> VariantRecord:
+        for variant in self.variants:
             if variant["name"] == name:
                 return variant
-        raise unknown("variant", name, (variant["name"] for variant in self["variants"]))
+        raise unknown("variant", name, (variant["name"] for variant in self.variants))
 
     def model(self, variant: str, seed: int = 0) -> Path:
-        """A model directory, for `s2sbench.load`."""
+        """A model directory, for `s2sbench.load`. `seed` counts from the run's first."""
+        if self["runs"]:
+            raise UsageError(
+                f"each data set has its own models. Ask one of `.runs()`: {', '.join(self['runs'])}."
+            )
         return self.folder / self.variant(variant)["seeds"][seed]["model"]
+
+    def runs(self) -> dict[str, "Results"]:
+        """Of a suite: each data set's own results."""
+        return {name: Results.read(self.folder / folder) for name, folder in self["runs"].items()}
+
+    def conditions(self) -> list[Any]:
+        """Rows can share a table only if these are the same."""
+        decoding = [self["settings"].get(name) for name in _DECODING]
+        return [self["toolkit"], self["evaluation"]["hash"], self["metric"], decoding]
+
+    def _contents(self) -> set[tuple[str, Any]]:
+        return {(v["name"], seed.get("model", seed["seed"])) for v in self.variants for seed in v["seeds"]}
+
+    def write(self) -> None:
+        """Results that this would lose, in whole or in part, go to `earlier/` first."""
+        if (self.folder / RESULTS).exists():
+            try:
+                old = Results.read(self.folder)
+            except UsageError:  # Damaged, so there is nothing to keep.
+                old = self
+            if old.variants and (old.conditions() != self.conditions() or old._contents() - self._contents()):
+                old._set_aside()
+        files.write_json(self.folder / RESULTS, self)
+
+    def _set_aside(self) -> None:
+        moved = copy.deepcopy(dict(self))
+        for seed in (seed for variant in moved["variants"] for seed in variant["seeds"]):
+            seed |= {
+                key: f"../../{seed[key]}" for key in ("model", "hypotheses", "statistics") if key in seed
+            }
+        moved["runs"] = {name: f"../../{folder}" for name, folder in moved["runs"].items()}
+        content = files.to_json(moved)
+        name = f"{self['environment']['date'][:10]}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+        runs.write_settings(self.folder / "earlier" / name, self["settings"])
+        files.write(self.folder / "earlier" / name / RESULTS, content)

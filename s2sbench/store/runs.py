@@ -1,6 +1,8 @@
 """A run's folder: it belongs to one experiment, and to one process at a time."""
 
+import errno
 import fcntl
+import hashlib
 import json
 import os
 import re
@@ -13,62 +15,88 @@ from urllib.parse import quote
 
 from s2sbench.errors import UsageError
 from s2sbench.store import files
+from s2sbench.store.records import Training
 
-EXPERIMENT = "experiment.json"
-_PATIENCE_SECONDS = 2  # Time for the workers of a killed run to notice and leave.
+EXPERIMENT, SETTINGS = "experiment.json", "settings.toml"
+RECORD, CHECKPOINT = "training.json", "checkpoint.safetensors"
+#: Names that a row's directory cannot have.
+RESERVED = {".", "..", ".lock", "code", "data", "earlier", "evaluations", "plots", EXPERIMENT, SETTINGS}
+RESERVED |= {"report.html", "results.json", "test.source.txt", "valid.source.txt"}
+_PATIENCE_SECONDS = 2  # Time for a killed run to end.
+_LONGEST_NAME = 120
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
+
+
+def _lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:  # Some clusters' file systems have none.
+            raise
+    return True
 
 
 @contextmanager
-def locked(folder: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[int]:
-    """Holds the folder. The lock ends with the last process that has this descriptor."""
+def locked(folder: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
     try:
         deadline = time.monotonic() + patience
-        while True:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise UsageError(
-                        f"another process is writing to {folder}. Wait, or choose another --out."
-                    ) from None
-                time.sleep(0.05)
-        yield descriptor
+        while not _lock(descriptor):
+            if time.monotonic() > deadline:
+                raise UsageError(f"another process is writing to {folder}. Wait, or choose another --out.")
+            time.sleep(0.05)
+        yield
     finally:
         os.close(descriptor)
 
 
+def is_read_only(error: OSError) -> bool:
+    return error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+
+
+def holds_files(path: Path) -> bool:
+    return path.is_file() or any(path.glob("[!.]*"))
+
+
 @contextmanager
-def claimed(folder: Path, identity: dict[str, Any], patience: float = _PATIENCE_SECONDS) -> Iterator[int]:
+def claimed(folder: Path, identity: dict[str, Any], patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
     """Holds a folder that is new, or this experiment's already."""
-    if any(folder.glob("[!.]*")) and not (folder / EXPERIMENT).exists():
+    if holds_files(folder) and not (folder / EXPERIMENT).exists():
         raise UsageError(f"{folder} holds other files. Choose a new or empty folder for --out.")
-    with locked(folder, patience) as descriptor:
-        if not (folder / EXPERIMENT).exists():
-            files.write_json(folder / EXPERIMENT, identity)
-        _check_identity(folder, identity)
-        yield descriptor
+    with locked(folder, patience):
+        if (folder / EXPERIMENT).exists():
+            _check_identity(folder, identity)
+        files.write_json(folder / EXPERIMENT, identity)
+        yield
 
 
 def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
+    """Another version may have other defaults. Its rows get new directories, so only the data matters."""
     stored = files.read_json(folder / EXPERIMENT)
     changed = [
         f"its {name} differs" if name == "data" else f"its {name} is {stored.get(name)}, not {value}"
         for name, value in identity.items()
-        if stored.get(name) != value
+        if stored.get(name) != value and (name == "data" or stored.get("toolkit") == identity.get("toolkit"))
     ]
     if changed:
-        raise UsageError(f"{folder} holds another experiment: {'; '.join(changed)}. Choose another --out.")
+        raise UsageError(
+            f"{folder} holds another experiment: {'; '.join(changed)}. Choose another --out, "
+            "or compare settings as rows, as in --variants baseline,hidden=512."
+        )
 
 
 def folder_name(data: str, digest: str) -> str:
-    return re.sub(r"[^\w-]+", "-", data.partition(".")[0]) + "-" + digest[:8]
+    return re.sub(r"[^\w-]+", "-", data.partition(".")[0])[:50] + "-" + digest[:8]
 
 
-def model_path(variant: str, seed: int) -> str:
-    return f"{quote(variant, safe='+(),=')}/seed-{seed}"
+def directory_name(text: str) -> str:
+    name = quote(text, safe="+(),=")
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def run_of(model: Path) -> Path:
@@ -76,11 +104,24 @@ def run_of(model: Path) -> Path:
     return model.resolve().parent.parent
 
 
+def is_trained(directory: Path) -> bool:
+    return all((directory / name).exists() for name in (RECORD, "model.safetensors", "config.json"))
+
+
+def read_training(directory: Path) -> Training:
+    return files.read_json(directory / RECORD)["train"]
+
+
+def best_point(training: Training) -> dict[str, float]:
+    """Of its curve: the one whose weights were kept."""
+    return next(point for point in training["curve"] if point["epoch"] == training["best_epoch"])
+
+
 def write_settings(folder: Path, settings: dict[str, Any]) -> None:
     """settings.toml, which `run --config` repeats."""
-    lines = []
-    for name, value in settings.items():
-        if value not in (None, ()) and name != "out":
-            value = str(value.resolve()) if isinstance(value, Path) else value
-            lines.append(f"{name} = {json.dumps(value, ensure_ascii=False)}")
-    files.write_lines(folder / "settings.toml", lines)
+    lines = [
+        f"{name} = {json.dumps(value, ensure_ascii=False, default=lambda path: str(path.resolve()))}"
+        for name, value in settings.items()
+        if value not in (None, (), []) and name != "out"
+    ]
+    files.write_lines(folder / SETTINGS, lines)

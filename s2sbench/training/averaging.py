@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import torch
 from torch import Tensor
 
 _EVERY = 4  # Steps between updates.
@@ -12,9 +13,10 @@ class Average:
     def __init__(self, parameters: Sequence[Tensor], share: float) -> None:
         """It looks back over about `share` of the steps so far; with 0 it does nothing."""
         self._share = share
-        self._parameters = [parameter.detach() for parameter in parameters] if share else []
-        self.values = [parameter.clone() for parameter in self._parameters]
+        self._parameters = list(parameters) if share else []  # Not detached: a module may move their storage.
+        self.values = [parameter.detach().clone() for parameter in self._parameters]
 
+    @torch.no_grad()
     def update(self, step: int, last_of_epoch: bool) -> None:
         if step % _EVERY == 0 or last_of_epoch:
             for value, parameter in zip(self.values, self._parameters, strict=True):
@@ -28,6 +30,7 @@ class Average:
         finally:
             self._swap()
 
+    @torch.no_grad()
     def _swap(self) -> None:
         for value, parameter in zip(self.values, self._parameters, strict=True):
             kept = parameter.clone()

@@ -19,16 +19,14 @@ class History:
     step: int = 0
     seconds: float = 0.0
     tokens: int = 0
-    epoch_loss: float = 0.0
-    epoch_tokens: int = 0
-    best_epoch: int = 0  # From 1.
+    recent_loss: float = 0.0  # Since the last validation.
+    recent_tokens: int = 0
+    best: int | None = None  # The point of the curve whose weights are kept.
     curve: list[dict[str, float]] = field(default_factory=list)
 
 
-def snapshot(stepper: TrainingStep) -> dict[str, Tensor]:
-    return {
-        name: value.to("cpu", copy=True).contiguous() for name, value in stepper.model.state_dict().items()
-    }
+def snapshot(step: TrainingStep) -> dict[str, Tensor]:
+    return {name: value.to("cpu", copy=True).contiguous() for name, value in step.model.state_dict().items()}
 
 
 def _generators(device: torch.device) -> dict[str, torch.Generator]:
@@ -37,20 +35,23 @@ def _generators(device: torch.device) -> dict[str, torch.Generator]:
 
 
 def write_checkpoint(
-    path: Path, key: str, stepper: TrainingStep, history: History, best: dict[str, Tensor]
+    path: Path, key: str, step: TrainingStep, history: History, best: dict[str, Tensor]
 ) -> None:
-    groups = {"model": snapshot(stepper), "best": best}
-    groups["average"] = {str(i): value.contiguous() for i, value in enumerate(stepper.average.values)}
-    groups["random"] = {
-        name: generator.get_state() for name, generator in _generators(stepper.device).items()
+    groups = {"model": snapshot(step), "best": best}
+    groups["average"] = {str(i): value for i, value in enumerate(step.average.values)}
+    groups["random"] = {name: generator.get_state() for name, generator in _generators(step.device).items()}
+    for k, optimizer in enumerate(step.optimizers):
+        groups |= {f"optimizer{k}.{i}": state for i, state in optimizer.state_dict()["state"].items()}
+    tensors = {
+        f"{group}/{name}": value.contiguous()
+        for group, values in groups.items()
+        for name, value in values.items()
     }
-    groups |= {f"optimizer{i}": state for i, state in stepper.optimizer.state_dict()["state"].items()}
-    tensors = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
     files.write(path, save(tensors, {"key": key, "history": json.dumps(asdict(history))}))
 
 
-def read_checkpoint(path: Path, key: str, stepper: TrainingStep) -> tuple[History, dict[str, Tensor]]:
-    """Restores the stepper and the random state, if `path` is a checkpoint of the job `key`."""
+def read_checkpoint(path: Path, key: str, step: TrainingStep) -> tuple[History, dict[str, Tensor]]:
+    """Restores the step and the random state, if `path` is a checkpoint of the job `key`."""
     if not path.exists():
         return History(), {}
     groups: dict[str, dict[str, Any]] = {"best": {}}
@@ -61,11 +62,15 @@ def read_checkpoint(path: Path, key: str, stepper: TrainingStep) -> tuple[Histor
         for full_name in file.keys():  # noqa: SIM118
             group, name = full_name.split("/", 1)
             groups.setdefault(group, {})[name] = file.get_tensor(full_name).clone()
-    stepper.model.load_state_dict(groups["model"])
-    for i, value in enumerate(stepper.average.values):
+    step.model.load_state_dict(groups["model"])
+    for i, value in enumerate(step.average.values):
         value.copy_(groups["average"][str(i)])
-    state = {int(g.removeprefix("optimizer")): v for g, v in groups.items() if g.startswith("optimizer")}
-    stepper.optimizer.load_state_dict(stepper.optimizer.state_dict() | {"state": state})
-    for name, generator in _generators(stepper.device).items():
+    for k, optimizer in enumerate(step.optimizers):
+        prefix = f"optimizer{k}."
+        state = {
+            int(group.removeprefix(prefix)): v for group, v in groups.items() if group.startswith(prefix)
+        }
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    for name, generator in _generators(step.device).items():
         generator.set_state(groups["random"][name])
     return history, groups["best"]

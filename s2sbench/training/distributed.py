@@ -1,5 +1,7 @@
 """One model trained by several processes, each on its share of every batch."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, distributed
 
@@ -26,3 +28,15 @@ class DistributedGradients(Gradients):
         for work in pending:
             work.wait()
         return totals[0]
+
+    def recheck(self) -> None:
+        """Gives each rank dropout masks of its own, from the one random state that a checkpoint holds."""
+        seed = torch.randint(1 << 62, (1,))
+        distributed.broadcast(seed, 0)
+        torch.manual_seed(int(seed) + distributed.get_rank())
+
+
+def from_first_rank(value: Any = None) -> Any:
+    box = [value]
+    distributed.broadcast_object_list(box, 0, device=torch.device("cpu"))
+    return box[0]

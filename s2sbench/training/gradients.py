@@ -7,6 +7,7 @@ from s2sbench.data.batches import Indices, Sentences, pieces
 from s2sbench.model import output
 from s2sbench.model.forcing import Batch, forced_features, make_batch
 from s2sbench.model.seq2seq import Seq2Seq
+from s2sbench.replay import quiet_cuda
 from s2sbench.settings import TrainSettings
 
 
@@ -15,14 +16,15 @@ class Objective(nn.Module):
 
     def __init__(self, model: Seq2Seq, settings: TrainSettings) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.smoothing = model, settings.label_smoothing
         self.dtype = torch.bfloat16 if settings.train_precision == "bf16" else torch.float32
 
     def forward(self, batch: Batch, scale: float) -> Tensor:
         # On a GPU, autocast may run cuDNN's layers in fp16, which would need loss scaling: they keep fp32.
         with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             features = forced_features(self.model, batch)
-        return output.Loss(batch.labels, batch.counted, scale, self.dtype)(self.model.decoder.fc, *features)
+        loss = output.Loss(batch.labels, batch.counted, scale, self.dtype, self.smoothing)
+        return loss(self.model.decoder.fc, *features)
 
 
 class Gradients:
@@ -41,6 +43,7 @@ class Gradients:
         tokens = float(targets.lengths.mean()) + 1 if settings.loss_per == "token" else 1
         self.scale = 1 / (min(settings.batch_size, len(targets)) * tokens)
 
+    @quiet_cuda()
     def __call__(self, rows: Indices) -> Tensor:
         """Sets each parameter's `grad`, which the caller may change in place. Returns the summed loss."""
         self.model.zero_grad()

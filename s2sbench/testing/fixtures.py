@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import torch
-
 from s2sbench import machine
-from s2sbench.data.batches import epoch_batches
 from s2sbench.decoding.backend import tokens_emitted
 from s2sbench.decoding.loading import make_translator
 from s2sbench.errors import UsageError
-from s2sbench.harness.scoring import flops_on
-from s2sbench.harness.subjects import Subject
+from s2sbench.executors.base import torch_state_kept
+from s2sbench.experiment.timing import Steps
 from s2sbench.measure.accuracy import References, scores
+from s2sbench.measure.flops import flops_on
 from s2sbench.measure.forced import forced_statistics
+from s2sbench.measure.quality import decode
 from s2sbench.measure.timing import seconds_of, steady, warm_up
 from s2sbench.report.terminal import make_console, table
 from s2sbench.report.wording import compact, figure
+from s2sbench.testing.subjects import Subject
 
 _LOAD_OPTIONS = ("backend", "device", "precision", "threads")
 
@@ -65,10 +65,9 @@ class Benchmark:
         references = References(subject.pairs, target.tokenizer)
         ids = translator.source_ids(references.sources)
         seconds = self._time(lambda: translator.search(ids, **settings))
-        found = [best[0] for best in translator.search(ids, **settings)]
-        judged = references.statistics([target.decode(best.ids) for best in found])
-        judged |= forced_statistics([member], references)
-        tokens = sum(tokens_emitted(best) for best in found)
+        decoded = decode(translator, references, **settings)
+        judged = decoded.statistics | forced_statistics([member], references)
+        tokens = sum(tokens_emitted(best[0]) for best in translator.search(ids, **settings))
         return self._report(
             subject, translator.backend, scores(judged), (len(ids) / seconds, tokens / seconds)
         )
@@ -77,22 +76,14 @@ class Benchmark:
         """Times the first `steps` batches on a fresh copy of the model; the cached one is untouched."""
         if (job := subject.job) is None:
             raise UsageError("training can be timed only for a model from s2s_model, which knows its data.")
-        settings = job.settings
-        batches = epoch_batches(job.sizes(), settings.batch_size, settings.bucket, job.seed, 0)
-        batches = list(itertools.islice(itertools.cycle(batches), steps))
-        threads = torch.get_num_threads()
-        try:
-            with torch.random.fork_rng(devices=[]):
-                stepper = job.stepper(machine.resolve_device(device))
-                seconds = self._time(lambda: [stepper(rows, settings.learning_rate) for rows in batches])
-        finally:
-            torch.set_num_threads(threads)
-        sentences = sum(map(len, batches))
-        tokens = sentences + sum(int(job.targets.lengths[rows].sum()) for rows in batches)
+        batches = list(itertools.islice(itertools.cycle(job.first_epoch()), steps))
+        with torch_state_kept():
+            work = Steps.of(job, batches, machine.resolve_device(device))
+            seconds = self._time(work.run)
         metrics = scores(
             forced_statistics([subject.member], References(subject.pairs, job.config.target.tokenizer))
         )
-        return self._report(subject, "training", metrics, (sentences / seconds, tokens / seconds))
+        return self._report(subject, "training", metrics, (work.sentences / seconds, work.tokens / seconds))
 
 
 def _row(test: str, measured: Measurement) -> list[str]:

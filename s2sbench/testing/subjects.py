@@ -1,6 +1,7 @@
 """The models that the pytest fixtures hand out: trained and cached, or opened."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,17 @@ from s2sbench.data import corpus
 from s2sbench.data.pairs import Pair, Reading
 from s2sbench.decoding.loading import Location, Member, open_member
 from s2sbench.errors import UsageError
-from s2sbench.harness.evaluation import read_test_pairs
-from s2sbench.harness.experiment import train
-from s2sbench.harness.job import Job
-from s2sbench.harness.plan import make_plan
-from s2sbench.harness.progress import Display
+from s2sbench.experiment.evaluate import read_test_pairs
+from s2sbench.experiment.job import Job
+from s2sbench.experiment.plan import make_plan
+from s2sbench.experiment.progress import Display
+from s2sbench.experiment.run import make_executor
+from s2sbench.experiment.training import tune_and_train
 from s2sbench.model.seq2seq import restore_model
 from s2sbench.plugins.plugin import parse_plugins
 from s2sbench.store import runs
 from s2sbench.store.held_out import read_held_out
+from s2sbench.store.results import RESULTS, Results
 
 _CACHE_PATIENCE = 24 * 3600  # Another pytest process may be training the same model.
 
@@ -38,7 +41,7 @@ class Subject:
 
 
 @dataclass
-class Nursery:
+class ModelCache:
     """Trains into run folders, which know by their hashes what is still good."""
 
     folder: Path
@@ -47,18 +50,20 @@ class Nursery:
     def __call__(self, variant: str = "baseline", **settings: Any) -> Subject:
         given = options.given(settings | {"variants": [variant], "seeds": 1})
         if (key := repr(sorted(given.items()))) not in self._known:
-            plan = make_plan(given)
-            plan.run = replace(plan.run, out=self.folder / plan.folder.name)
-            with runs.claimed(plan.folder, plan.identity, _CACHE_PATIENCE) as lock:
-                _, failures = train(plan, Display(quiet=True), lock)
-            if failures:
-                raise UsageError(f"{variant} failed: {failures[0]['error']}")
-            job = plan.jobs[-1]
-            member = open_member(plan.folder / job.path, job.config.variant.plugins)
-            self._known[key] = Subject(
-                plan.folder / job.path, plan.corpus.splits[plan.run.evaluate_on], member, job
-            )
+            self._known[key] = self._train(variant, given)
         return self._known[key]
+
+    def _train(self, variant: str, given: dict[str, Any]) -> Subject:
+        with closing(make_executor(options.build(options.RunSettings, given))) as executor:
+            plan = make_plan(given, executor.hardware)
+            plan.run = replace(plan.run, out=self.folder / plan.folder.name)
+            with runs.claimed(plan.folder, plan.identity, _CACHE_PATIENCE):
+                trained = tune_and_train(plan, executor, Display(quiet=True))
+        if trained.failures:
+            raise UsageError(f"{variant} failed: {trained.failures[0]['error']}")
+        job = trained.jobs[trained.rows[-1].name]
+        member = open_member(plan.folder / job.path, job.config.variant.plugins)
+        return Subject(plan.folder / job.path, plan.corpus.splits[plan.run.evaluate_on], member, job)
 
 
 def open_subject(
@@ -69,7 +74,8 @@ def open_subject(
     if pairs:
         sides = member.config.source.tokenizer, member.config.target.tokenizer
         return Subject(Path(path), corpus.clean(Reading("pairs", list(pairs)), *sides, []), member)
-    if found := read_test_pairs(options.build(options.DataSettings, options.given(data)), member.config, []):
+    results = Results.read(run) if (run / RESULTS).exists() and (run / runs.EXPERIMENT).exists() else None
+    if found := read_test_pairs(options.given(data), results, member.config, []):
         return Subject(Path(path), found[1], member)
     if not (run / runs.EXPERIMENT).exists():
         raise UsageError(f"{path} is not inside a run, so give test=FILE or pairs=[…] to measure it on.")

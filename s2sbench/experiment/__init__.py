@@ -1,0 +1,1 @@
+"""A run, phase by phase: plan → tune → train → score → time → verdicts."""

@@ -1,0 +1,187 @@
+"""Trained rows to results: the score and time phases, the verdicts, and where they all came from."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import torch
+
+from s2sbench import __version__, machine
+from s2sbench.data import splits
+from s2sbench.data.corpus import digest
+from s2sbench.data.tokenizers import Tokenizer
+from s2sbench.errors import UsageError
+from s2sbench.executors.base import Executor, ignore
+from s2sbench.experiment import verdicts
+from s2sbench.experiment.job import Job
+from s2sbench.experiment.scoring import Assignment, Scoring
+from s2sbench.experiment.timing import Speeds, Timing
+from s2sbench.measure.accuracy import References
+from s2sbench.store import files
+from s2sbench.store.held_out import read_trained
+from s2sbench.store.models import read_config
+from s2sbench.store.records import Failure, VariantRecord
+from s2sbench.store.results import Results
+from s2sbench.store.rows import TrainedRow
+
+TIMING = "the time phase"  # In place of a row's name, when that fails.
+_SAMPLES = 12
+
+
+@dataclass
+class Origin:
+    """What results say of how their models came about."""
+
+    data: dict[str, Any]
+    settings: dict[str, Any]
+    toolkit: str
+    baseline: str
+    failures: list[Failure]
+    cautions: list[str]
+    jobs: dict[str, Job] = field(default_factory=dict)  # By row. With them, training is timed too.
+
+
+def _environment(device: str) -> dict[str, Any]:
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {"s2sbench": __version__, "python": platform.python_version()}
+        | {name: metadata.version(name) for name in ("torch", "sacrebleu")},
+        "system": f"{platform.system()} {platform.machine()}",
+        "cpu": machine.cpu_name(),
+        "cores": machine.cores(),
+        "instruction_set": machine.instruction_set(),
+        "gpu": None if device == "cpu" else torch.cuda.get_device_name(device),
+    }
+
+
+def score_rows(
+    assignment: Assignment, rows: Sequence[TrainedRow], executor: Executor
+) -> tuple[list[VariantRecord], list[Failure]]:
+    threads = max(1, executor.hardware.cores // max(1, len(rows)))
+    tasks = [Scoring(assignment, row, threads) for row in rows]
+    outcomes = {task.row.name: outcome for task, outcome in executor.run(tasks, assignment.folder, ignore)}
+    records = [outcomes[row.name].value for row in rows if not outcomes[row.name].error]
+    return records, [
+        Failure(variant=name, error=outcome.error) for name, outcome in outcomes.items() if outcome.error
+    ]
+
+
+def time_rows(
+    assignment: Assignment,
+    rows: Sequence[TrainedRow],
+    records: list[VariantRecord],
+    origin: Origin,
+    executor: Executor,
+) -> dict[str, Any] | None:
+    """Fills in the records' speeds, and returns how they were measured. A failure leaves the scores."""
+    parameters = {record["name"]: record["parameters"] for record in records}
+    jobs = {name: job for name, job in origin.jobs.items() if name in parameters}
+    scored = [row for row in rows if row.name in parameters]
+    if not scored:
+        return None
+    task = Timing(assignment, scored, origin.baseline, jobs, parameters, executor.hardware.cores)
+    ((_, outcome),) = executor.run([task], assignment.folder, ignore)
+    if outcome.error:
+        origin.failures.append(Failure(variant=TIMING, error=outcome.error))
+        return None
+    speeds: Speeds = outcome.value
+    for record in records:
+        record["decoding"] = speeds.decoding[record["name"], False]
+        record["train_tokens_per_second"] = speeds.training.get(
+            record["name"], record["train_tokens_per_second"]
+        )
+        if "ensemble" in record:
+            record["ensemble"]["decoding"] = speeds.decoding[record["name"], True]
+    return speeds.method
+
+
+def _samples(references: References, results: Results) -> list[dict[str, Any]]:
+    """Evenly spaced, never picked for their outputs."""
+    outputs = {
+        record["name"]: files.read(results.folder / record["seeds"][0]["hypotheses"]).decode().split("\n")
+        for record in results.variants
+    }
+    count = min(_SAMPLES, len(references.sources))
+    return [
+        {
+            "source": references.sources[i],
+            "references": references.targets[i],
+            "outputs": {name: lines[i] for name, lines in outputs.items()},
+        }
+        for i in (len(references.sources) * (2 * k + 1) // (2 * count) for k in range(count))
+    ]
+
+
+def _keep_earlier_rows(results: Results) -> None:
+    """Rows of the folder's last results that this run did not ask for stay in the table, if they fit it."""
+    try:
+        earlier = Results.read(results.folder)
+    except UsageError:
+        return
+    if earlier.conditions() != results.conditions():
+        return
+    asked = {record["name"] for record in results.variants} | {
+        failure["variant"] for failure in results["failures"]
+    }
+    outputs = {
+        record["seeds"][0]["hypotheses"] for record in results.variants
+    }  # Of a row with a new label too.
+    for record in earlier.variants:
+        paths = [seed[key] for seed in record["seeds"] for key in ("hypotheses", "statistics")]
+        is_other = record["name"] not in asked and record["seeds"][0]["hypotheses"] not in outputs
+        if is_other and all((results.folder / path).exists() for path in paths):
+            results.variants.append(record | {"kept": True})
+    if not results["settings"]["baseline"] and any(
+        v["name"] == earlier["baseline"] for v in results.variants
+    ):
+        results["baseline"] = earlier["baseline"]
+    results.variants.sort(key=lambda record: record["name"] != results["baseline"])
+    results["speed"] = results["speed"] or earlier["speed"]
+
+
+def conclude(
+    assignment: Assignment,
+    records: list[VariantRecord],
+    speed: dict[str, Any] | None,
+    origin: Origin,
+    device: str,
+) -> Results:
+    """The results, with their verdicts, not yet written."""
+    pairs, metric = assignment.pairs, assignment.metric
+    first_model = records and assignment.folder / records[0]["seeds"][0]["model"]
+    references = References(pairs, read_config(first_model).target.tokenizer if first_model else Tokenizer())
+    files.write_lines(assignment.folder / f"{assignment.split}.source.txt", references.sources)
+    overlap = splits.overlap(pairs, read_trained(assignment.run_folder))
+    values = {
+        "data": origin.data,
+        "settings": origin.settings,
+        "toolkit": origin.toolkit,
+        "baseline": origin.baseline,
+        "evaluation": {
+            "split": assignment.split,
+            "pairs": len(pairs),
+            "hash": digest(pairs),
+            "overlap": overlap,
+        },
+        "metric": metric,
+        "beam_metric": assignment.beam_metric,
+        "speed": speed,
+        "signatures": references.signatures(),
+        "environment": _environment(device),
+        "variants": records,
+        "failures": origin.failures,
+        "cautions": origin.cautions,
+        "runs": {},
+    }
+    results = Results.of(values, assignment.folder)
+    _keep_earlier_rows(results)
+    evidence = {
+        v["name"]: [verdicts.Evidence.read(v, results.folder, metric, metric)] for v in results.variants
+    }
+    parts = {record["name"]: record["parts"] for record in results.variants}
+    results["comparisons"] = verdicts.compare(evidence, parts, results["baseline"])
+    results["samples"] = _samples(references, results)
+    return results

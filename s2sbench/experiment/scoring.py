@@ -1,0 +1,217 @@
+"""The score phase: one row's models decode the held-out sources, and are measured."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import save
+
+from s2sbench.data.corpus import digest
+from s2sbench.data.pairs import Pair
+from s2sbench.data.vocabulary import SPECIAL_IDS, UNK
+from s2sbench.decoding.loading import Member, make_translator, open_member
+from s2sbench.executors.base import Report, use_threads
+from s2sbench.measure.accuracy import TEXT_METRICS, References, score, scores
+from s2sbench.measure.flops import flops_on
+from s2sbench.measure.forced import forced_statistics
+from s2sbench.measure.learning import still_improving
+from s2sbench.measure.quality import Decoded, check_reproduces, decode
+from s2sbench.measure.statistics import Estimate, metric_interval
+from s2sbench.model.seq2seq import count_parameters, restore_model
+from s2sbench.plugins.plugin import Plugin
+from s2sbench.settings import DECODING_SETTINGS, RunSettings
+from s2sbench.store import files, runs
+from s2sbench.store.held_out import read_held_out
+from s2sbench.store.records import Accuracy, Ensemble, Seed, VariantRecord
+from s2sbench.store.rows import TrainedRow
+
+_BINS = 5
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a run's models are to be scored on, and how."""
+
+    split: str
+    pairs: list[Pair]
+    metric: str
+    settings: RunSettings
+    usual: RunSettings  # The run's own. Outputs that are decoded otherwise get other file names.
+    run_folder: Path
+    folder: Path  # For outputs: the run's own, or one for another test set.
+    plugins: Sequence[Plugin]  # Among them, any that was given as a file.
+
+    @property
+    def beam_metric(self) -> str:
+        """The main metric, unless the beam has no part in that."""
+        return self.metric if self.metric in TEXT_METRICS else "bleu"
+
+    def settings_of(self, row: TrainedRow) -> RunSettings:
+        changes = {name: value for name, value in row.changes.items() if name in DECODING_SETTINGS}
+        if "beam" in changes:
+            changes["beam"] = tuple(dict.fromkeys([changes["beam"], *self.settings.beam]))
+        return replace(self.settings, **changes)
+
+    def search_options(self, row: TrainedRow) -> dict[str, Any]:
+        return _search_options(self.settings_of(row))
+
+    def open(self, path: str, device: str) -> Member:
+        member = open_member(self.run_folder / path, self.plugins)
+        member.module = restore_model(member.config, member.weights).to(device)
+        return member
+
+
+def _search_options(settings: RunSettings) -> dict[str, Any]:
+    return {"beam": settings.beam[0], "length_penalty": settings.length_penalty, "max_len": settings.max_len}
+
+
+def collapsed(outputs: Sequence[str], references: References) -> bool:
+    """Whether five outputs make up most of them, although the references are varied."""
+
+    def top_share(texts: Sequence[str]) -> float:
+        return sum(count for _, count in Counter(texts).most_common(5)) / len(texts)
+
+    return top_share(outputs) > max(0.6, 2 * top_share([targets[0] for targets in references.targets]))
+
+
+@dataclass
+class _Judged:
+    """One model's or ensemble's work on the held-out sources."""
+
+    decoded: Decoded
+    by_beam: dict[str, float]
+    hypotheses: str
+    statistics: str
+
+
+@dataclass
+class Scoring:
+    """A task that gives a row's record, as yet without speeds."""
+
+    assignment: Assignment
+    row: TrainedRow
+    threads: int
+    path: str = ""
+
+    def _suffix(self) -> str:
+        options, usual = self.assignment.search_options(self.row), _search_options(self.assignment.usual)
+        unusual = "".join(f".{name}={value}" for name, value in options.items() if value != usual[name])
+        return ("" if self.assignment.split == "test" else f".{self.assignment.split}") + unusual
+
+    def _judge(self, members: Sequence[Member], path: str) -> _Judged:
+        """Also stores the outputs and their statistics, under `path`."""
+        translator = make_translator(members, "auto", self.device, threads=self.threads)
+        options, metric = self.assignment.search_options(self.row), self.assignment.beam_metric
+        decoded = decode(translator, self.references, **options)
+        decoded.statistics |= forced_statistics(members, self.references)
+        by_beam = {str(options["beam"]): scores(decoded.statistics)[metric]}
+        for beam in self.assignment.settings_of(self.row).beam[1:]:
+            other = decode(translator, self.references, [metric], **options | {"beam": beam})
+            by_beam[str(beam)] = scores(other.statistics)[metric]
+        suffix, folder = self._suffix(), self.assignment.folder
+        judged = _Judged(
+            decoded, by_beam, f"{path}/hypotheses{suffix}.txt", f"{path}/statistics{suffix}.safetensors"
+        )
+        files.write_lines(folder / judged.hypotheses, decoded.outputs)
+        arrays = {metric: np.ascontiguousarray(rows) for metric, rows in decoded.statistics.items()}
+        files.write(folder / judged.statistics, save(arrays))
+        return judged
+
+    def _breakdown(self, values: Sequence[float], judged: Sequence[_Judged]) -> list[dict[str, float]]:
+        """The main metric in bins of about equal size."""
+        metric = self.assignment.metric
+        array, statistics = np.array(values), [each.decoded.statistics[metric] for each in judged]
+        edges = np.quantile(array, np.linspace(0, 1, _BINS + 1)[1:], method="lower")
+        bins = np.searchsorted(np.unique(edges), array)
+        return [
+            {
+                "low": float(array[rows].min()),
+                "high": float(array[rows].max()),
+                "sentences": int(rows.sum()),
+                "score": float(np.mean([score(metric, seed[rows].sum(0)) for seed in statistics])),
+            }
+            for rows in (bins == b for b in np.unique(bins))
+        ]
+
+    def _accuracy(self, judged: Sequence[_Judged], member: Member) -> Accuracy:
+        statistics = [each.decoded.statistics for each in judged]
+        source, target = member.config.source, member.config.target
+        # Ids are in order of frequency, and an unknown word is the rarest of all.
+        ranks = [
+            [len(target) if i == UNK else i - SPECIAL_IDS + 1 for i in target.encode(texts[0])]
+            for texts in self.references.targets
+        ]
+        return Accuracy(
+            metrics={
+                m: metric_interval([Estimate.of(m, [seed[m] for seed in statistics])]) for m in statistics[0]
+            },
+            truncated=float(np.mean([each.decoded.truncated for each in judged])),
+            by_beam={
+                beam: float(np.mean([each.by_beam[beam] for each in judged])) for beam in judged[0].by_beam
+            },
+            by_length=self._breakdown([len(source.encode(text)) for text in self.references.sources], judged),
+            by_rarity=self._breakdown([sum(row) / max(1, len(row)) for row in ranks], judged),
+        )
+
+    def _seed(self, seed: int, member: Member, judged: _Judged) -> Seed:
+        run_folder, path = self.assignment.run_folder, self.row.models[seed]
+        training = runs.read_training(run_folder / path)
+        if any(plugin.found and not plugin.code_hash for plugin in member.config.variant.plugins):
+            # Format 1 has no hash of all their code, so only what they compute can vouch for it.
+            valid = References(read_held_out(run_folder, "valid"), member.config.target.tokenizer)
+            check_reproduces(member, valid, runs.best_point(training)["loss"])
+        model = files.relative(run_folder / path, self.assignment.folder)
+        metrics = scores(judged.decoded.statistics)
+        return Seed(
+            seed=seed,
+            model=model,
+            hypotheses=judged.hypotheses,
+            statistics=judged.statistics,
+            train=training,
+            metrics=metrics,
+        )
+
+    def run(self, directory: Path, device: str, report: Report) -> VariantRecord:
+        use_threads(self.threads, device)
+        self.device, row = device, self.row
+        members: list[Member] = []
+        judged, seeds = [], []
+        for seed, path in row.models.items():
+            member = self.assignment.open(path, device)
+            if not members:
+                self.references = References(self.assignment.pairs, member.config.target.tokenizer)
+            if not members or self.assignment.settings.ensemble:
+                members.append(member)
+            judged.append(self._judge([member], path))
+            seeds.append(self._seed(seed, member, judged[-1]))
+
+        config = members[0].config
+        record = VariantRecord(
+            name=row.name,
+            parts=row.parts,
+            changes=row.changes,
+            plugins=[{"name": str(p), "kind": p.kind, **p.origin()} for p in config.variant.plugins],
+            target_tokens=digest([config.target.tokenizer.name, config.target.tokens])[:16],
+            hidden=config.settings.hidden,
+            parameters=count_parameters(members[0].module),
+            flops=flops_on(members[0], self.assignment.pairs),
+            **self._accuracy(judged, members[0]),
+            tuning=row.tuning,
+            seeds=seeds,
+            still_improving=still_improving(
+                [seed["train"]["curve"] for seed in seeds], self.assignment.metric
+            ),
+            collapsed=any(collapsed(each.decoded.outputs, self.references) for each in judged),
+            train_tokens_per_second=None,
+            decoding=None,
+            kept=False,
+        )
+        if len(members) > 1:
+            together = self._judge(members, f"{Path(path).parent}/ensemble")
+            record["ensemble"] = Ensemble(
+                **self._accuracy([together], members[0]), statistics=together.statistics, decoding=None
+            )
+        return record

@@ -1,0 +1,172 @@
+"""Several data sets in one run: each gets an ordinary run, and their average gets the verdicts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from s2sbench.data.corpus import digest
+from s2sbench.data.tasks import SUITES
+from s2sbench.errors import UsageError
+from s2sbench.experiment import verdicts
+from s2sbench.measure.statistics import metric_interval
+from s2sbench.settings import FILE_SETTINGS, flag
+from s2sbench.store import files
+from s2sbench.store.metrics import METRICS
+from s2sbench.store.records import Interval, VariantRecord
+from s2sbench.store.results import Results
+from s2sbench.store.runs import directory_name
+from s2sbench.values import split_list
+
+
+def data_sets(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The settings of each data set's run, by the name of its directory. Empty if there is just one."""
+    tasks = [task for name in split_list(given.get("task", "")) for task in SUITES.get(name, [name])]
+    lists = {name: given[name] for name in FILE_SETTINGS if name in given} | (
+        {"task": tasks} if tasks else {}
+    )
+    lists = {name: value if isinstance(value, list) else [value] for name, value in lists.items()}
+    if (count := max(map(len, lists.values()), default=1)) == 1:
+        return {}
+    if unlike := [flag(name) for name, values in lists.items() if len(values) != count]:
+        raise UsageError(f"there are {count} data sets, so {' and '.join(unlike)} must name {count} too.")
+    each = [dict(given) | {name: values[i] for name, values in lists.items()} for i in range(count)]
+    paths = [Path(own.get("task") or own.get("train") or own.get("train_source") or "") for own in each]
+    if len({path.resolve() for path in paths}) < count and "train_target" not in lists:
+        raise UsageError("a data set is named twice.")
+    for names in (
+        [path.name.partition(".")[0] for path in paths],
+        [f"{p.resolve().parent.name}-{p.name}" for p in paths],
+    ):
+        if len({name.casefold() for name in names}) == count and all(names):
+            return dict(zip(map(directory_name, names), each, strict=True))
+    return {
+        directory_name(f"{i}-{path.name}"): own
+        for i, (path, own) in enumerate(zip(paths, each, strict=True), 1)
+    }
+
+
+def _geometric_mean(rates: Sequence[Interval | None]) -> Interval | None:
+    known = [rate for rate in rates if rate]
+    if len(known) < len(rates):
+        return None
+    mean = math.exp(np.mean([math.log(rate["mean"]) for rate in known]))
+    spread = math.exp(math.hypot(*(math.log(rate["high"] / rate["mean"]) for rate in known)) / len(known))
+    return Interval(mean=mean, low=mean / spread, high=mean * spread)
+
+
+def _mean_of(records: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    return {key: float(np.mean([record[key] for record in records])) for key in records[0]}
+
+
+def _decoding(speeds: Sequence[Any]) -> Any:
+    if not all(speeds):
+        return None
+    rates = "sentences_per_second", "against_baseline", "against_reference"
+    best = _geometric_mean([speed["best"]["sentences_per_second"] for speed in speeds])
+    return (
+        speeds[0]
+        | {key: _geometric_mean([speed[key] for speed in speeds]) for key in rates}
+        | {
+            "by_beam": {
+                b: _geometric_mean([speed["by_beam"][b] for speed in speeds]) for b in speeds[0]["by_beam"]
+            }
+        }
+        | {"best": speeds[0]["best"] | {"sentences_per_second": best}}
+        | {
+            "precision": " and ".join(
+                sorted({p for speed in speeds for p in speed["precision"].split(" and ")})
+            )
+        }
+    )
+
+
+def _accuracy(records: Sequence[Any], estimates: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "metrics": {metric: metric_interval(each) for metric, each in estimates.items()},
+        "truncated": float(np.mean([record["truncated"] for record in records])),
+        "by_beam": _mean_of([record["by_beam"] for record in records]),
+        "by_length": [],
+        "by_rarity": [],
+        "decoding": _decoding([record["decoding"] for record in records]),
+    }
+
+
+def _average_row(records: Sequence[VariantRecord], folders: Sequence[Path]) -> dict[str, Any]:
+    def accuracy(own: Sequence[Any], paths: Sequence[list[str]]) -> dict[str, Any]:
+        stored = [[folder / path for path in each] for folder, each in zip(folders, paths, strict=True)]
+        return _accuracy(own, {m: [verdicts.read_estimate(each, m) for each in stored] for m in METRICS})
+
+    seeds = zip(*(record["seeds"] for record in records), strict=False)
+    row: dict[str, Any] = dict(records[0]) | {
+        "target_tokens": digest([record["target_tokens"] for record in records])[:16],
+        "parameters": round(np.mean([record["parameters"] for record in records])),
+        "flops": _mean_of([record["flops"] for record in records]),
+        "tuning": {"trials": [], "chosen": {}},
+        "seeds": [
+            {"seed": s[0]["seed"], "metrics": _mean_of([seed["metrics"] for seed in s])} for s in seeds
+        ],
+        "still_improving": any(record["still_improving"] for record in records),
+        "collapsed": any(record["collapsed"] for record in records),
+        "train_tokens_per_second": _geometric_mean([record["train_tokens_per_second"] for record in records]),
+    }
+    row |= accuracy(records, [[seed["statistics"] for seed in record["seeds"]] for record in records])
+    row.pop("ensemble", None)
+    if all("ensemble" in record for record in records):
+        ensembles = [record["ensemble"] for record in records]
+        row["ensemble"] = accuracy(ensembles, [[ensemble["statistics"]] for ensemble in ensembles])
+    return row
+
+
+def _shared_metric(runs: Sequence[Results]) -> str:
+    """chrF suits any text."""
+    metrics = {run["metric"] for run in runs}
+    return runs[0]["metric"] if len(metrics) == 1 or metrics == {"exact_match", "word_error"} else "chrf"
+
+
+def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Path) -> Results:
+    """Of the rows that have results on every data set. `settings` are those that the user gave."""
+    each, first = list(runs.values()), next(iter(runs.values()))
+    names = [
+        v["name"] for v in first.variants if all(v["name"] in [o["name"] for o in r.variants] for r in each)
+    ]
+    metric, folders = _shared_metric(each), [run.folder for run in each]
+    evidence = {
+        n: [verdicts.Evidence.read(r.variant(n), r.folder, metric, r["metric"]) for r in each] for n in names
+    }
+    parts = {name: first.variant(name)["parts"] for name in names}
+    shared = {
+        key: value
+        for key, value in first["settings"].items()
+        if all(r["settings"][key] == value for r in each)
+    }
+    evaluations = [run["evaluation"] for run in each]
+    values = {
+        "data": {
+            "name": f"the average of {len(runs)} data sets",
+            "notes": [],
+            "pairs": {
+                split: sum(run["data"]["pairs"][split] for run in each) for split in first["data"]["pairs"]
+            },
+        },
+        "settings": shared | dict(settings),
+        "evaluation": {
+            "split": evaluations[0]["split"],
+            "pairs": sum(evaluation["pairs"] for evaluation in evaluations),
+            "hash": digest([evaluation["hash"] for evaluation in evaluations]),
+            "overlap": float(np.mean([evaluation["overlap"] for evaluation in evaluations])),
+        },
+        "metric": metric,
+        # Each run's table by beam has its own main metric, and unlike ones cannot be averaged.
+        "beam_metric": first["beam_metric"] if len({run["beam_metric"] for run in each}) == 1 else None,
+        "variants": [_average_row([run.variant(name) for run in each], folders) for name in names],
+        "comparisons": verdicts.compare(evidence, parts, first["baseline"]),
+        "samples": [],
+        "failures": [
+            f | {"error": f"on {name}, {f['error']}"} for name, run in runs.items() for f in run["failures"]
+        ],
+        "runs": {name: files.relative(run.folder, folder) for name, run in runs.items()},
+    }
+    return Results.of(first | values, folder)

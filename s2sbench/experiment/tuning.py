@@ -1,0 +1,85 @@
+"""The tune phase's rule: which trials a variant gets, and which settings they choose."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from s2sbench.experiment.job import Job
+from s2sbench.experiment.rows import Change, spell
+from s2sbench.store.runs import directory_name
+from s2sbench.training.schedule import Schedule
+
+MOST_COMBINATIONS = 64
+_FIRST_RATES = 0.25, 0.5, 1, 2, 4  # Times the default.
+_MOST_RATES = 12
+_SHARE, _FEWEST_STEPS = 0.25, 300  # A short trial's part of the budget; fewer steps say little.
+_TRIAL_SEED = 1 << 30  # No model of the table has it, so a lucky trial flatters none.
+
+Point = tuple[Change, ...]  # The settings of one trial.
+#: Higher is better: the main metric, and then the lower loss. A trial that diverged has `WORST`.
+Merits = Mapping[Point, tuple[float, float]]
+WORST = -math.inf, -math.inf
+
+
+@dataclass(frozen=True)
+class Search:
+    """Short trials choose the rate. Other settings, such as dropout, pay only late: theirs are whole."""
+
+    rate: float  # Where the search starts, or the rate itself.
+    tunes_rate: bool
+    trial_epochs: float
+    combinations: tuple[Point, ...] = ()
+
+    @classmethod
+    def of(cls, job: Job, tunes_rate: bool, combinations: tuple[Point, ...]) -> "Search":
+        steps = Schedule(job.settings, len(job.targets)).steps
+        share = min(1, max(_SHARE, _FEWEST_STEPS / steps))
+        return cls(job.settings.rate, tunes_rate, round(job.settings.epochs * share, 3), combinations)
+
+    def _rate_trial(self, rate: float) -> Point:
+        return ("learning_rate", rate), ("epochs", self.trial_epochs)
+
+    def _rates(self, merits: Merits) -> list[float]:
+        """The range doubles outwards until the best rate lies inside it."""
+        rates = [self.rate * factor for factor in _FIRST_RATES] if self.tunes_rate else []
+        while 0 < len(rates) < _MOST_RATES and all(self._rate_trial(rate) in merits for rate in rates):
+            best = self._best_rate(rates, merits)
+            if best == rates[0]:
+                rates.insert(0, best / 2)
+            elif best == rates[-1]:
+                rates.append(best * 2)
+            else:
+                break
+        return rates
+
+    def _best_rate(self, rates: list[float], merits: Merits) -> float:
+        return max(rates, key=lambda rate: merits[self._rate_trial(rate)], default=self.rate)
+
+    def _whole_trials(self, merits: Merits) -> list[Point]:
+        rate = {"learning_rate": self._best_rate(self._rates(merits), merits)}
+        return [tuple((rate | dict(point)).items()) for point in self.combinations or [()]]
+
+    def trials(self, merits: Merits) -> list[Point]:
+        """All that are known to be needed, given the results so far."""
+        short = [self._rate_trial(rate) for rate in self._rates(merits)]
+        if self.combinations and all(point in merits for point in short):
+            return short + self._whole_trials(merits)
+        return short
+
+    def chosen(self, merits: Merits) -> Point:
+        """Once every trial has its result."""
+        return max(self._whole_trials(merits), key=lambda point: merits.get(point, WORST))
+
+
+def with_settings(job: Job, point: Point) -> Job:
+    model, train = job.config.settings, job.settings
+    model = replace(model, **{name: value for name, value in point if hasattr(model, name)})
+    train = replace(train, **{name: value for name, value in point if hasattr(train, name)})
+    return replace(job, config=replace(job.config, settings=model), settings=train)
+
+
+def trial_job(job: Job, point: Point) -> Job:
+    """`job` has its row's name and directory."""
+    text = ",".join(spell(*change) for change in point)
+    names = {"name": f"{job.name}, trial {text}", "path": f"{job.path}/trials/{directory_name(text)}"}
+    return replace(with_settings(job, point), seed=_TRIAL_SEED, is_trial=True, **names)  # type: ignore[arg-type]

@@ -1,0 +1,146 @@
+"""Which differences are real: in score, and in learning speed."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load
+
+from s2sbench.measure.learning import CURVE_POINTS, log_speedup
+from s2sbench.measure.statistics import ALPHA, Estimate, Uncertain, Variance, holm
+from s2sbench.store import files
+from s2sbench.store.metrics import METRICS
+from s2sbench.store.records import Comparison, Curve, Learning, Tuning, VariantRecord, Verdict
+
+# Trials are noisy, so equal variants may get different rates, and then all their seeds differ alike. The
+# next rate up or down changes the steps needed by up to a third: this is half of that, as a logarithm.
+_LEARNING_ALLOWANCE = 0.15
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One row's, on one data set."""
+
+    score: Estimate
+    curves: list[Curve]
+    curve_metric: str
+    tuning: Tuning
+
+    @classmethod
+    def read(cls, record: VariantRecord, folder: Path, metric: str, curve_metric: str) -> "Evidence":
+        curves = [seed["train"]["curve"] for seed in record["seeds"]]
+        statistics = [folder / seed["statistics"] for seed in record["seeds"]]
+        return cls(read_estimate(statistics, metric), curves, curve_metric, record["tuning"])
+
+    def tuned_unlike(self, other: "Evidence") -> bool:
+        both_tuned = bool(self.tuning["trials"] and other.tuning["trials"])
+        return both_tuned and self.tuning["chosen"] != other.tuning["chosen"]
+
+
+def read_estimate(statistics: Sequence[Path], metric: str) -> Estimate:
+    return Estimate.of(metric, [load(files.read(path))[metric] for path in statistics])
+
+
+def planned_pairs(parts: Mapping[str, Sequence[str]], baseline: str) -> Iterator[tuple[str, str, str]]:
+    """(variant, against, the part it adds or ''): against the baseline, then a part against its absence."""
+    names = [name for name in parts if name != baseline]
+    yield from ((name, baseline, "") for name in names if baseline in parts)
+    for pair in itertools.combinations(names, 2):
+        small, large = sorted(pair, key=lambda name: len(parts[name]))
+        more = list(parts[large])
+        added = [part for k, part in enumerate(more) if _same(more[:k] + more[k + 1 :], parts[small])]
+        if added:
+            yield large, small, added[0]
+
+
+def _same(a: Sequence[str], b: Sequence[str]) -> bool:
+    """The order of transforms matters, and that of settings does not."""
+
+    def plugins(parts: Sequence[str]) -> list[str]:
+        return [part for part in parts if "=" not in part.partition("(")[0]]
+
+    return sorted(a) == sorted(b) and plugins(a) == plugins(b)
+
+
+def _score_difference(a: Evidence, b: Evidence) -> Uncertain:
+    difference = a.score - b.score
+    if not a.tuned_unlike(b) or min(len(a.score.seeds), len(b.score.seeds)) < 2:
+        return difference
+    # Trials confuse two rates only if they are about one model's noise apart.
+    noise = np.mean([a.score.seeds.var(ddof=1), b.score.seeds.var(ddof=1)])
+    return difference.with_part(Variance(float(noise), len(a.score.seeds) + len(b.score.seeds) - 2, "tuning"))
+
+
+def _speedup(a: Evidence, b: Evidence) -> Uncertain | None:
+    found = log_speedup(a.curves, b.curves, a.curve_metric)
+    if found and a.tuned_unlike(b):
+        return found.with_part(Variance(_LEARNING_ALLOWANCE**2, np.inf, "tuning"))
+    return found
+
+
+def _verdict(improvement: float, p: float, known: bool) -> Verdict:
+    if not known:
+        return "unknown"
+    return "unclear" if p >= ALPHA else "gain" if improvement > 0 else "loss"
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    """Two rows, averaged over the data sets."""
+
+    difference: Uncertain
+    speedup: Uncertain | None
+    seeds: int
+    sentences: int
+    points: int
+
+    @classmethod
+    def of(cls, a: Sequence[Evidence], b: Sequence[Evidence]) -> "_Contrast":
+        speedups = list(filter(None, map(_speedup, a, b)))
+        return cls(
+            Uncertain.average(list(map(_score_difference, a, b))),
+            Uncertain.average(speedups) if len(speedups) == len(a) else None,
+            min(len(each.score.seeds) for each in (*a, *b)),
+            sum(each.score.sentences for each in a),
+            min(max(map(len, ours.curves + theirs.curves)) for ours, theirs in zip(a, b, strict=True)),
+        )
+
+    def score_p(self) -> float:
+        """However large a difference is, n sentences can all favour one side by luck, once in 2^(n−1)."""
+        return max(self.difference.p(), 2.0 ** (1 - self.sentences))
+
+    def learning(self, p: float) -> Learning:
+        if self.speedup is None:
+            return Learning(ratio=None, p=None, verdict="unknown")
+        known = self.seeds > 1 and self.points >= CURVE_POINTS
+        return Learning(ratio=self.speedup.ratio(), p=p, verdict=_verdict(self.speedup.value, p, known))
+
+
+def compare(
+    evidence: Mapping[str, Sequence[Evidence]], parts: Mapping[str, Sequence[str]], baseline: str
+) -> list[Comparison]:
+    """Each row has evidence from each data set. Each kind of verdict is corrected on its own."""
+    pairs = list(planned_pairs(parts, baseline))
+    contrasts = [_Contrast.of(evidence[variant], evidence[against]) for variant, against, _ in pairs]
+    score_ps = holm([contrast.score_p() for contrast in contrasts])
+    learning_ps = holm([contrast.speedup.p() if contrast.speedup else 1 for contrast in contrasts])
+    comparisons = []
+    for (variant, against, added), contrast, p, learning_p in zip(
+        pairs, contrasts, score_ps, learning_ps, strict=True
+    ):
+        scale, difference = METRICS[evidence[variant][0].score.metric], contrast.difference
+        comparisons.append(
+            Comparison(
+                variant=variant,
+                against=against,
+                added=added,
+                difference=difference.interval(-scale.top, scale.top),
+                p=p,
+                verdict=_verdict(difference.value * scale.sign, p, contrast.seeds > 1),
+                limited_by=difference.largest_source(),
+                learning=contrast.learning(learning_p),
+            )
+        )
+    return comparisons

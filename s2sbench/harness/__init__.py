@@ -1,1 +1,0 @@
-"""Settings to a plan, a plan to jobs, jobs to results."""
