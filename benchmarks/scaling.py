@@ -38,7 +38,7 @@ def make_model(folder: Path, vocabulary: int) -> None:
     """Random weights, with logits spread as a trained model's are."""
     import torch
 
-    from s2sbench.model.seq2seq import build_model, weights_of
+    from s2sbench.models.seq2seq import build_model, weights_of
 
     torch.manual_seed(0)
     config = ModelConfig(Variant(), ModelSettings(), words(2000), words(vocabulary), 10)
@@ -91,7 +91,7 @@ def corpus(scratch: Path) -> None:
 
 
 def step_full_size(folder: Path) -> tuple[int, float, int]:
-    from s2sbench.model.seq2seq import build_model, count_parameters, weights_of
+    from s2sbench.models.seq2seq import build_model, count_parameters, weights_of
     from s2sbench.training.gradients import Gradients
     from s2sbench.training.step import TrainingStep
 

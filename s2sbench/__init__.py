@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from s2sbench.errors import UsageError
     from s2sbench.experiment.evaluate import evaluate
     from s2sbench.experiment.run import run
+    from s2sbench.models.recurrent import Recurrent
+    from s2sbench.models.standard import Peeky, PeekyOutput, Standard
     from s2sbench.plugins.contract import Decoder, Encoded, Sizes
-    from s2sbench.plugins.decoders import Peeky, PeekyOutput, Standard
-    from s2sbench.plugins.recurrent import Recurrent
     from s2sbench.store.results import Results
 
 # Imported on first use, since most of them bring torch with them.
@@ -25,12 +25,12 @@ _HOMES = {
     "Decoder": "plugins.contract",
     "Encoded": "plugins.contract",
     "Hypothesis": "_core",
-    "Peeky": "plugins.decoders",
-    "PeekyOutput": "plugins.decoders",
-    "Recurrent": "plugins.recurrent",
+    "Peeky": "models.standard",
+    "PeekyOutput": "models.standard",
+    "Recurrent": "models.recurrent",
     "Results": "store.results",
     "Sizes": "plugins.contract",
-    "Standard": "plugins.decoders",
+    "Standard": "models.standard",
     "Translator": "decoding.translator",
     "UsageError": "errors",
     "evaluate": "experiment.evaluate",

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from s2sbench.capture import capture
 from s2sbench.data.batches import Sentences
 from s2sbench.decoding.loading import Member, make_translator
-from s2sbench.model.seq2seq import build_model, weights_of
+from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import ModelSettings, TrainSettings
 from s2sbench.store.models import ModelConfig

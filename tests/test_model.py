@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from s2sbench.data.batches import Sentences
-from s2sbench.model import output
+from s2sbench.models import output
 from tests import reference
 from tests.support import BUILT_IN, random_member, translator
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from s2sbench.data.batches import Sentences
-from s2sbench.model.seq2seq import build_model
+from s2sbench.models.seq2seq import build_model
 from s2sbench.settings import TrainSettings
 from s2sbench.training.gradients import Gradients
 from s2sbench.training.muon import Muon

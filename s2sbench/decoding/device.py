@@ -16,7 +16,7 @@ from s2sbench.decoding import topk
 from s2sbench.decoding.backend import Ids, Sources
 from s2sbench.decoding.stepping import TorchBackend, take_rows
 from s2sbench.errors import UsageError
-from s2sbench.model import output
+from s2sbench.models import output
 from s2sbench.replay import Graphs, Outputs, bucket, quiet_cuda
 from s2sbench.store.models import ModelConfig
 

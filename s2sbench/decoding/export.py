@@ -17,7 +17,7 @@ from s2sbench.data.vocabulary import BOS, SPECIAL_IDS
 from s2sbench.decoding.lengths import length_limit
 from s2sbench.decoding.loading import Member
 from s2sbench.errors import UsageError
-from s2sbench.model.seq2seq import Seq2Seq, restore_model, weights_of
+from s2sbench.models.seq2seq import Seq2Seq, restore_model, weights_of
 from s2sbench.plugins.plugin import Plugin
 from s2sbench.store import files
 from s2sbench.store.models import ModelConfig, check_weights

@@ -7,7 +7,7 @@ from s2sbench import scripting
 from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.host import CpuBackend
 from s2sbench.decoding.stepping import TorchBackend
-from s2sbench.model.seq2seq import restore_model
+from s2sbench.models.seq2seq import restore_model
 
 if TYPE_CHECKING:
     from s2sbench.decoding.loading import Member

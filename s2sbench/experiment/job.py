@@ -18,7 +18,7 @@ from s2sbench.executors.base import Report, use_threads
 from s2sbench.measure.accuracy import TEXT_METRICS, References, scores
 from s2sbench.measure.learning import CURVE_POINTS
 from s2sbench.measure.quality import check_reproduces, decode, forced_scores
-from s2sbench.model.seq2seq import build_model, restore_model, weights_of
+from s2sbench.models.seq2seq import build_model, restore_model, weights_of
 from s2sbench.settings import TrainSettings
 from s2sbench.store import files
 from s2sbench.store.metrics import METRICS
@@ -33,7 +33,7 @@ from s2sbench.training.step import TrainingStep
 from s2sbench.training.trainer import Trainer
 
 #: The toolkit's code that decides a model's weights.
-_TRAINING_CODE = "training/*.py", "model/*.py", "plugins/*.py", "data/batches.py", "experiment/job.py"
+_TRAINING_CODE = "training/*.py", "models/*.py", "plugins/*.py", "data/batches.py", "experiment/job.py"
 
 
 def _hash_training_code() -> str:

@@ -20,7 +20,7 @@ from s2sbench.measure.forced import forced_statistics
 from s2sbench.measure.learning import still_improving
 from s2sbench.measure.quality import Decoded, check_reproduces, decode
 from s2sbench.measure.statistics import Estimate, metric_interval
-from s2sbench.model.seq2seq import count_parameters, restore_model
+from s2sbench.models.seq2seq import count_parameters, restore_model
 from s2sbench.plugins.plugin import Plugin
 from s2sbench.settings import DECODING_SETTINGS, RunSettings
 from s2sbench.store import files, runs

@@ -6,7 +6,7 @@ import torch
 
 from s2sbench import limits
 from s2sbench.errors import UsageError
-from s2sbench.model.seq2seq import build_model, count_parameters
+from s2sbench.models.seq2seq import build_model, count_parameters
 from s2sbench.settings import ModelSettings
 from s2sbench.store.models import ModelConfig
 

@@ -21,7 +21,7 @@ from s2sbench.experiment.job import Job
 from s2sbench.experiment.scoring import Assignment
 from s2sbench.measure.statistics import geometric_interval
 from s2sbench.measure.timing import race
-from s2sbench.model.seq2seq import build_model, weights_of
+from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import DEFAULT_BATCH, ModelSettings
 from s2sbench.store.models import ModelConfig, read_config

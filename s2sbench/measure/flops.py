@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import BOS
 from s2sbench.decoding.loading import Member
-from s2sbench.model.seq2seq import Seq2Seq, restore_model
+from s2sbench.models.seq2seq import Seq2Seq, restore_model
 from s2sbench.plugins.contract import Encoded
 
 _VECTOR_PRODUCTS = {

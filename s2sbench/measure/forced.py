@@ -9,8 +9,8 @@ from s2sbench.data.batches import Sentences, pieces
 from s2sbench.data.vocabulary import UNK
 from s2sbench.decoding.loading import Member
 from s2sbench.measure.accuracy import References, Statistics
-from s2sbench.model import output
-from s2sbench.model.forcing import forced_features, make_batch
+from s2sbench.models import output
+from s2sbench.models.forcing import forced_features, make_batch
 from s2sbench.replay import quiet_cuda
 
 _MOST_LOGITS = 1 << 22

@@ -1,1 +1,1 @@
-"""The two plugin contracts, discovery, the built-ins and the conformance check."""
+"""The plugin contracts, discovery, the built-in transforms and the conformance check."""

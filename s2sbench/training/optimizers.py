@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from s2sbench.model.seq2seq import Seq2Seq
+from s2sbench.models.seq2seq import Seq2Seq
 from s2sbench.settings import TrainSettings
 from s2sbench.training.muon import Muon
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from s2sbench.errors import UsageError
-from s2sbench.model.encoder import Encoder
+from s2sbench.models.encoder import Encoder
 from s2sbench.plugins.contract import Sizes
 from s2sbench.store.models import ModelConfig, Weights
 

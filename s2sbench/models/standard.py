@@ -1,10 +1,10 @@
-"""The built-in decoders."""
+"""The standard decoder, and the two that peek at the context."""
 
 import torch
 from torch import Tensor, nn
 
+from s2sbench.models.recurrent import Recurrent
 from s2sbench.plugins.contract import Decoder, Encoded, Sizes
-from s2sbench.plugins.recurrent import Recurrent
 
 
 class Standard(Decoder):

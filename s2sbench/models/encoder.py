@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from s2sbench.models.recurrent import Recurrent
 from s2sbench.plugins.contract import Encoded, Sizes
-from s2sbench.plugins.recurrent import Recurrent
 
 
 def _rotate(x: Tensor, shifts: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from s2sbench.data.batches import Indices, Sentences
 from s2sbench.data.vocabulary import BOS, EOS
-from s2sbench.model.seq2seq import Seq2Seq
+from s2sbench.models.seq2seq import Seq2Seq
 
 
 class Batch(NamedTuple):

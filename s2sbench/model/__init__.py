@@ -1,1 +1,0 @@
-"""The encoder, and the model that joins it to a decoder."""
