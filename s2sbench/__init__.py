@@ -15,19 +15,22 @@ if TYPE_CHECKING:
     from s2sbench.errors import UsageError
     from s2sbench.experiment.evaluate import evaluate
     from s2sbench.experiment.run import run
+    from s2sbench.models.encoder import RecurrentEncoder
     from s2sbench.models.recurrent import Recurrent
     from s2sbench.models.standard import Peeky, PeekyOutput, Standard
-    from s2sbench.plugins.contract import Decoder, Encoded, Sizes
+    from s2sbench.plugins.contract import Decoder, Encoded, Encoder, Sizes
     from s2sbench.store.results import Results
 
 # Imported on first use, since most of them bring torch with them.
 _HOMES = {
     "Decoder": "plugins.contract",
     "Encoded": "plugins.contract",
+    "Encoder": "plugins.contract",
     "Hypothesis": "_core",
     "Peeky": "models.standard",
     "PeekyOutput": "models.standard",
     "Recurrent": "models.recurrent",
+    "RecurrentEncoder": "models.encoder",
     "Results": "store.results",
     "Sizes": "plugins.contract",
     "Standard": "models.standard",
@@ -40,10 +43,12 @@ _HOMES = {
 __all__ = [
     "Decoder",
     "Encoded",
+    "Encoder",
     "Hypothesis",
     "Peeky",
     "PeekyOutput",
     "Recurrent",
+    "RecurrentEncoder",
     "Results",
     "Sizes",
     "Standard",

@@ -37,7 +37,10 @@ class Vocabulary:
         return len(self.texts)
 
     def encode(self, text: str) -> list[int]:
-        return list(map(self._ids.get, self.tokenizer.split(text), repeat(UNK)))
+        return self.ids(self.tokenizer.split(text))
+
+    def ids(self, tokens: Iterable[str]) -> list[int]:
+        return list(map(self._ids.get, tokens, repeat(UNK)))
 
     def decode(self, ids: Iterable[int]) -> str:
         return self.tokenizer.join(map(self.texts.__getitem__, ids))

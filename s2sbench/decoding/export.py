@@ -42,7 +42,7 @@ class Exported(Seq2Seq):
     target_tokens: list[str]
 
     def __init__(self, model: Seq2Seq, config: ModelConfig) -> None:
-        super().__init__(model.encoder, model.decoder)
+        super().__init__(model.encoder, model.decoder, config)
         self.transforms = nn.ModuleList(map(_Transform, config.variant.transforms))
         self.source_index = {token: i for i, token in enumerate(config.source.tokens, SPECIAL_IDS)}
         self.target_tokens = config.target.texts

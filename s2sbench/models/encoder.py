@@ -1,10 +1,10 @@
-"""The encoder. Padding never touches its state."""
+"""The default encoder: recurrent layers that read left to right. Padding never touches its state."""
 
 import torch
 from torch import Tensor, nn
 
 from s2sbench.models.recurrent import Recurrent
-from s2sbench.plugins.contract import Encoded, Sizes
+from s2sbench.plugins.contract import Encoded, Encoder, Sizes
 
 
 def _rotate(x: Tensor, shifts: Tensor) -> Tensor:
@@ -15,10 +15,12 @@ def _rotate(x: Tensor, shifts: Tensor) -> Tensor:
     return x.flatten(0, 1).index_select(0, places.flatten()).view_as(x)
 
 
-class Encoder(nn.Module):
-    def __init__(self, vocabulary: int, sizes: Sizes) -> None:
+class RecurrentEncoder(Encoder):
+    """Embedding → recurrent layers of the run's cell."""
+
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocabulary, sizes.embed)
+        self.embedding = nn.Embedding(sizes.source_vocabulary, sizes.embed)
         self.dropout = nn.Dropout(sizes.dropout)
         self.lstm = Recurrent(sizes.embed, sizes)
 

@@ -1,24 +1,43 @@
-"""An encoder and a plugin's decoder, joined."""
+"""An encoder and a decoder, joined."""
 
 import torch
 from torch import Tensor, nn
 
+from s2sbench.data.vocabulary import UNK
 from s2sbench.errors import UsageError
-from s2sbench.models.encoder import Encoder
-from s2sbench.plugins.contract import Sizes
+from s2sbench.models.bridge import first_state
+from s2sbench.models.encoder import RecurrentEncoder
+from s2sbench.plugins.contract import Encoded, Sizes
 from s2sbench.store.models import ModelConfig, Weights
 
 
 class Seq2Seq(nn.Module):
-    def __init__(self, encoder: Encoder, decoder: nn.Module) -> None:
+    copy_ids: Tensor
+
+    def __init__(self, encoder: nn.Module, decoder: nn.Module, config: ModelConfig) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
+        self.state_parts, self.layers = 2 if config.settings.cell == "lstm" else 1, config.settings.layers
+        # Plugins are spared empty sources. The C++ engine reads them as they are, and its models must agree.
+        self.fills_empty, self.filler = not config.variant.is_native, UNK
+        self.register_buffer("copy_ids", torch.tensor(config.copy_ids()), persistent=False)
+
+    @torch.jit.export
+    def encode(self, source: Tensor, lengths: Tensor) -> Encoded:
+        """What the decoder is given, for right-padded source ids [B, S]. An empty source reads as one UNK."""
+        if self.fills_empty:
+            first = torch.arange(source.size(1), device=source.device) == 0
+            source = source.masked_fill(first & (lengths == 0).unsqueeze(1), self.filler)
+            lengths = lengths.clamp(min=1)
+        encoded = self.encoder(source, lengths)
+        state = first_state(encoded, self.state_parts, self.layers)
+        return Encoded(state, encoded.outputs, encoded.mask, self.copy_ids[source])
 
     @torch.jit.export
     def start(self, source: Tensor, lengths: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The decoder's first state and its constants, for right-padded source ids [B, S]."""
-        return self.decoder.start(self.encoder(source, lengths))  # type: ignore[operator]
+        return self.decoder.start(self.encode(source, lengths))  # type: ignore[operator]
 
     @torch.jit.export
     def context(self, state: list[Tensor], constants: list[Tensor]) -> Tensor:
@@ -48,28 +67,44 @@ def _draw_uniformly(model: nn.Module, bound: float) -> None:
                 nn.init.uniform_(parameter, -bound, bound)
 
 
+def sizes_of(config: ModelConfig) -> Sizes:
+    model = config.settings
+    return Sizes(
+        len(config.target),
+        model.embed,
+        model.hidden,
+        model.layers,
+        model.cell,
+        model.dropout,
+        len(config.source),
+    )
+
+
 def build_model(config: ModelConfig) -> Seq2Seq:
     """With fresh weights, drawn from torch's global generator."""
-    settings = config.settings
-    sizes = Sizes(
-        len(config.target), settings.embed, settings.hidden, settings.layers, settings.cell, settings.dropout
-    )
-    model = Seq2Seq(Encoder(len(config.source), sizes), config.variant.decoder.bound()(sizes))
-    if settings.init_range is not None:
-        _draw_uniformly(model, settings.init_range)
+    sizes, variant = sizes_of(config), config.variant
+    model = Seq2Seq(RecurrentEncoder(sizes), variant.decoder.bound()(sizes), config)
+    if config.settings.init_range is not None:
+        _draw_uniformly(model, config.settings.init_range)
     return model
 
 
 def weights_of(model: nn.Module) -> Weights:
     """Shares memory with a model on the CPU."""
-    return {name: tensor.cpu().contiguous().numpy() for name, tensor in model.state_dict().items()}
+    return {
+        name: tensor.cpu().contiguous().numpy()
+        for name, tensor in model.state_dict().items()
+        if name.startswith(("encoder.", "decoder."))
+    }
 
 
 def restore_model(config: ModelConfig, weights: Weights) -> Seq2Seq:
     with torch.random.fork_rng(devices=[]):
         model = build_model(config)
+    # An export also holds the buffers that are not persistent.
+    rebuilt = dict(model.named_buffers(remove_duplicate=False)).keys() - model.state_dict().keys()
     try:
-        model.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+        model.load_state_dict({name: torch.from_numpy(weights[name]) for name in weights.keys() - rebuilt})
     except RuntimeError as error:
         raise UsageError(f"the stored weights do not fit {config.variant.name}: {error}") from error
     return model.eval().requires_grad_(False)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from s2sbench.data.tokenizers import make_tokenizer
-from s2sbench.data.vocabulary import Vocabulary
+from s2sbench.data.vocabulary import SPECIAL_IDS, Vocabulary
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import ModelSettings, build
@@ -31,6 +31,10 @@ class ModelConfig:
     target: Vocabulary
     max_len: int
     max_len_ratio: float = 0.0  # Target tokens that each source token allows, where that gives more.
+
+    def copy_ids(self) -> list[int]:
+        """For each source id, the same token's id in the target vocabulary, or UNK."""
+        return [*range(SPECIAL_IDS), *self.target.ids(self.source.tokens)]
 
     def to_files(self) -> dict[str, bytes]:
         config = {"variant": self.variant.to_json(), **asdict(self.settings)}
