@@ -53,16 +53,11 @@ def simulated(rng, difficulty, seed_noise, shift=0.0, quirks=0.0, tuned=False):
     )
 
 
-@pytest.fixture
-def few_groups(monkeypatch):
-    monkeypatch.setattr("s2sbench.measure.statistics._GROUPS", 20)
-
-
 @pytest.mark.parametrize(
     ("seed_noise", "quirks", "tuned"),
     [(0.0, 0.0, False), (0.3, 0.0, False), (0.0, 0.7, False), (0.08, 0.3, False), (0.3, 0.0, True)],
 )
-def test_equal_variants_are_rarely_called_different(few_groups, seed_noise, quirks, tuned):
+def test_equal_variants_are_rarely_called_different(seed_noise, quirks, tuned):
     rng, runs, claims = np.random.default_rng(0), 600, np.zeros(2)
     for _ in range(runs):
         difficulty = rng.normal(size=300)
@@ -76,7 +71,7 @@ def test_equal_variants_are_rarely_called_different(few_groups, seed_noise, quir
     assert claims.max() / runs <= 0.05
 
 
-def test_a_gain_of_five_standard_deviations_is_usually_found(few_groups):
+def test_a_gain_of_five_standard_deviations_is_usually_found():
     rng, runs, found = np.random.default_rng(0), 400, 0
     for _ in range(runs):
         difficulty = rng.normal(size=2000)

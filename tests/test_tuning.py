@@ -29,6 +29,15 @@ def test_the_range_grows_until_the_best_rate_lies_inside_it(best):
     assert len(rates) == 5 or abs(best) >= 1.5
 
 
+@pytest.mark.parametrize(("below", "chosen", "count"), [(0.9, 0.5, 5), (0.96, 0.25, 6)])
+def test_a_short_trial_yields_to_the_next_rate_down_if_that_came_close(below, chosen, count):
+    scores = {0.25: below, 0.5: 1}
+    trials, found = search_with(
+        Search(1, True, 2, is_short=True), lambda t: (scores.get(t["learning_rate"], 0.1), 0)
+    )
+    assert (found["learning_rate"], len(trials)) == (chosen, count)
+
+
 def test_the_search_ends_even_if_lower_is_always_better_or_all_diverge():
     assert len(search_with(Search(1, True, 2), lambda t: (-t["learning_rate"], 0))[0]) == 12
     assert len(search_with(Search(1, True, 2), lambda t: WORST)[0]) == 12

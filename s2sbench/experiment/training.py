@@ -13,7 +13,6 @@ from s2sbench.plugins.plugin import kept_folder
 from s2sbench.settings import DECODING_SETTINGS
 from s2sbench.store import files, runs
 from s2sbench.store.held_out import write_held_out
-from s2sbench.store.metrics import METRICS
 from s2sbench.store.records import Failure, Trial, Tuning
 from s2sbench.store.rows import RowFolder, TrainedRow
 
@@ -42,11 +41,7 @@ class _Group:
         self.failed_seed: int | None = None
 
     def merits(self) -> tuning.Merits:
-        sign = METRICS[self.job.settings.metric].sign
-        return {
-            point: tuning.WORST if trial["score"] is None else (sign * trial["score"], -trial["loss"])
-            for point, trial in self.trials.items()
-        }
+        return {point: tuning.merit(trial, self.job.settings.metric) for point, trial in self.trials.items()}
 
     def missing_trials(self) -> list[tuning.Point]:
         if self.error or self.folder.tuning:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from s2sbench.experiment.job import Job
 from s2sbench.experiment.rows import Change, spell
+from s2sbench.measure.learning import learnt
+from s2sbench.store.records import Trial
 from s2sbench.store.runs import directory_name
 from s2sbench.training.schedule import Schedule
 
@@ -13,10 +15,11 @@ MOST_COMBINATIONS = 64
 _FIRST_RATES = 0.25, 0.5, 1, 2, 4  # Times the default.
 _MOST_RATES = 12
 _SHARE, _FEWEST_STEPS = 0.25, 300  # A short trial's part of the budget; fewer steps say little.
+_CLOSE = 0.95
 _TRIAL_SEED = 1 << 30  # No model of the table has it, so a lucky trial flatters none.
 
 Point = tuple[Change, ...]  # The settings of one trial.
-#: Higher is better: the main metric, and then the lower loss. A trial that diverged has `WORST`.
+#: Higher is better: how much was learnt, and then the lower loss. A trial that diverged has `WORST`.
 Merits = Mapping[Point, tuple[float, float]]
 WORST = -math.inf, -math.inf
 
@@ -29,25 +32,27 @@ class Search:
     tunes_rate: bool
     trial_epochs: float
     combinations: tuple[Point, ...] = ()
+    is_short: bool = False  # The trials of the rate have at most half of the budget.
 
     @classmethod
     def of(cls, job: Job, tunes_rate: bool, combinations: tuple[Point, ...]) -> "Search":
         steps = Schedule(job.settings, len(job.targets)).steps
         share = min(1, max(_SHARE, _FEWEST_STEPS / steps))
-        return cls(job.settings.rate, tunes_rate, round(job.settings.epochs * share, 3), combinations)
+        return cls(
+            job.settings.rate, tunes_rate, round(job.settings.epochs * share, 3), combinations, share <= 0.5
+        )
 
     def _rate_trial(self, rate: float) -> Point:
         return ("learning_rate", rate), ("epochs", self.trial_epochs)
 
     def _rates(self, merits: Merits) -> list[float]:
-        """The range doubles outwards until the best rate lies inside it."""
+        """The range doubles outwards until the best rate, and the one chosen, lie inside it."""
         rates = [self.rate * factor for factor in _FIRST_RATES] if self.tunes_rate else []
         while 0 < len(rates) < _MOST_RATES and all(self._rate_trial(rate) in merits for rate in rates):
-            best = self._best_rate(rates, merits)
-            if best == rates[0]:
-                rates.insert(0, best / 2)
-            elif best == rates[-1]:
-                rates.append(best * 2)
+            if self._chosen_rate(rates, merits) == rates[0]:
+                rates.insert(0, rates[0] / 2)
+            elif self._best_rate(rates, merits) == rates[-1]:
+                rates.append(rates[-1] * 2)
             else:
                 break
         return rates
@@ -55,8 +60,16 @@ class Search:
     def _best_rate(self, rates: list[float], merits: Merits) -> float:
         return max(rates, key=lambda rate: merits[self._rate_trial(rate)], default=self.rate)
 
+    def _chosen_rate(self, rates: list[float], merits: Merits) -> float:
+        """Longer training suits a lower rate, so the next one down wins if its short trial came close."""
+        best = self._best_rate(rates, merits)
+        if not self.is_short or best / 2 not in rates:
+            return best
+        (score, _), (below, _) = (merits[self._rate_trial(rate)] for rate in (best, best / 2))
+        return best / 2 if score > 0 and below >= _CLOSE * score else best
+
     def _whole_trials(self, merits: Merits) -> list[Point]:
-        rate = {"learning_rate": self._best_rate(self._rates(merits), merits)}
+        rate = {"learning_rate": self._chosen_rate(self._rates(merits), merits)}
         return [tuple((rate | dict(point)).items()) for point in self.combinations or [()]]
 
     def trials(self, merits: Merits) -> list[Point]:
@@ -69,6 +82,10 @@ class Search:
     def chosen(self, merits: Merits) -> Point:
         """Once every trial has its result."""
         return max(self._whole_trials(merits), key=lambda point: merits.get(point, WORST))
+
+
+def merit(trial: Trial, metric: str) -> tuple[float, float]:
+    return WORST if trial["score"] is None else (learnt(trial["score"], metric), -trial["loss"])
 
 
 def with_settings(job: Job, point: Point) -> Job:

@@ -99,12 +99,12 @@ class Estimate:
     @classmethod
     def of(cls, metric: str, statistics: Sequence[NDArray[np.float64]]) -> "Estimate":
         groups = min(_GROUPS, len(statistics[0]))
-        totals = [rows.sum(0) for rows in statistics]
-        left_out = [
-            [score(metric, total - rows[group::groups].sum(0)) for group in range(groups)]
-            for total, rows in zip(totals, statistics, strict=True)
-        ]
-        seeds = np.array([score(metric, total) for total in totals])
+        seeds, left_out = np.empty(len(statistics)), []
+        for i, rows in enumerate(statistics):
+            total, by_group = rows.sum(0), np.zeros((groups, rows.shape[1]))
+            np.add.at(by_group, np.arange(len(rows)) % groups, rows)
+            seeds[i] = score(metric, total)
+            left_out.append([score(metric, rest) for rest in total - by_group])
         return cls(metric, seeds, np.mean(left_out, 0), len(statistics[0]))
 
     def _of_sentences(self, jackknife: NDArray[np.float64]) -> Variance:
