@@ -10,14 +10,15 @@ def _list(context: typer.Context) -> None:
     """List the installed plugins, or check one."""
     if context.invoked_subcommand:
         return
-    from s2sbench.plugins.registry import installed
+    from s2sbench.plugins.registry import Entry, installed
     from s2sbench.report.terminal import make_console, table
 
-    names = [entry.name for entry in installed()]
-    rows = [
-        [e.name + " (name clash)" * (names.count(e.name) > 1), e.kind, e.package, e.point.value]
-        for e in installed()
-    ]
+    def remark(entry: Entry) -> str:
+        if entry not in (claimants := entry.claimants()):
+            return f" (as s2sbench:{entry.name})"
+        return " (name clash)" * (len(claimants) > 1)
+
+    rows = [[e.name + remark(e), e.kind, e.package, e.point.value] for e in installed()]
     make_console().print(table(["plugin", "kind", "package", "code"], rows, 4))
 
 

@@ -77,7 +77,7 @@ class Row:
     @property
     def parts(self) -> list[str]:
         """All in which it differs from the plain baseline."""
-        return [*map(str, self.variant.plugins), *itertools.starmap(spell, self.changes)]
+        return [*self.variant.parts, *itertools.starmap(spell, self.changes)]
 
     @property
     def name(self) -> str:

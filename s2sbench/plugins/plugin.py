@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -13,8 +13,14 @@ from typing import Any
 
 from s2sbench.errors import UsageError, unknown
 from s2sbench.plugins import registry, snapshot
+from s2sbench.plugins.presets import Preset
+from s2sbench.plugins.registry import PARTS, Kind
 from s2sbench.plugins.snapshot import Snapshot
 from s2sbench.values import convert, literal, required_type, split_list
+
+_BUILT_IN = "s2sbench:"  # Before a name, it means the built-in even where a package has taken that name.
+#: How many parameters the toolkit fills in. Those that follow are the plugin's options.
+_ARGUMENTS: dict[Kind, int] = {"transform": 1, "encoder": 1, "decoder": 1, "loss": 3}
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,13 @@ def kept_folder(code_hash: str) -> Path:
 @dataclass(frozen=True)
 class Plugin:
     name: str
-    kind: registry.Kind
+    kind: Kind
     options: tuple[tuple[str, Any], ...] = ()
     file_hash: str = ""  # Set for a plugin that was given as a file.
     code_hash: str = ""  # Of its snapshot. Built-ins have none, nor do plugins stored in format 1.
+    built_in: bool = True
     found: Code | None = field(default=None, compare=False)  # A stored model has only the hashes.
+    preset: str = field(default="", compare=False)  # The one that it came with.
 
     def __str__(self) -> str:
         return self.name + (f"({','.join(f'{k}={v!r}' for k, v in self.options)})" if self.options else "")
@@ -56,16 +64,20 @@ class Plugin:
     def code(self) -> Any:
         """The function or class."""
         found = self.found or self.with_code((), Path("RUN")).found
-        return found.load() if found else registry.find(self.name).point.load()
+        return found.load() if found else registry.find(self.name, [self.kind], built_in=True).point.load()
 
     def bound(self) -> Any:
         return partial(self.code(), **dict(self.options)) if self.options else self.code()
 
     def with_code(self, named: Sequence["Plugin"], run: Path) -> "Plugin":
         """A stored plugin with the code that trained it, from `named` or its package; `run` kept a copy."""
-        candidates = [p for p in named if (p.name, bool(p.file_hash)) == (self.name, bool(self.file_hash))]
+        if self.built_in:
+            registry.find(self.name, [self.kind], built_in=True)
+            return self
+        candidates = [p for p in named if (p.name, p.kind, p.built_in) == (self.name, self.kind, False)]
+        candidates = [p for p in candidates if bool(p.file_hash) == bool(self.file_hash)]
         if not candidates and not self.file_hash:
-            candidates = [_installed(self.name)]
+            candidates = [_installed(registry.find(self.name, [self.kind], built_in=False))]
         for other in candidates:
             if other.file_hash == self.file_hash and self.code_hash in ("", other.code_hash):
                 return replace(self, found=other.found)
@@ -91,15 +103,36 @@ class Plugin:
     def origin(self) -> dict[str, str]:
         if self.found:
             return {"package": self.found.package, "code": self.found.snapshot.digest}
-        return {"package": registry.find(self.name).package, "code": ""}
+        entries = [] if self.file_hash else registry.matches(self.name, [self.kind], self.built_in)
+        return {"package": entries[0].package if entries else "elsewhere", "code": self.code_hash}
+
+    def to_json(self) -> dict[str, Any]:
+        named = {"name": self.name, "kind": self.kind, "options": dict(self.options)}
+        return named | {"file_hash": self.file_hash, "code_hash": self.code_hash, "built_in": self.built_in}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Plugin":
+        name, file_hash, options = values["name"], values["file_hash"], tuple(values["options"].items())
+        built_in = values.get("built_in", name in registry.FIRST_BUILT_INS and not file_hash)  # Format 1.
+        return cls(name, values["kind"], options, file_hash, values.get("code_hash", ""), built_in)
+
+    def parts(self) -> list["Plugin"]:
+        """Of a preset, each with those of its options that it takes. Any other plugin is its own."""
+        if self.kind != "preset":
+            return [self]
+        parts = []
+        for part in _parts_of(self):
+            options = dict(part.options) | {k: v for k, v in self.options if k in _parameters(part)}
+            parts.append(replace(part, options=tuple(sorted(options.items())), preset=str(self)))
+        return parts
 
 
 def _hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _installed(name: str) -> Plugin:
-    entry = registry.find(name)
+def _installed(entry: registry.Entry) -> Plugin:
+    name = entry.name
     if entry.built_in:
         return Plugin(name, entry.kind)
     try:
@@ -108,7 +141,19 @@ def _installed(name: str) -> Plugin:
         found.load()
     except (Exception, SystemExit) as error:
         raise UsageError(f"plugin '{name}' of package {entry.package} does not load: {error!r}") from error
-    return Plugin(name, entry.kind, code_hash=taken.digest, found=found)
+    return Plugin(name, entry.kind, code_hash=taken.digest, built_in=False, found=found)
+
+
+def _kind_of(code: Any, name: str) -> Kind:
+    """Of a plugin that no entry point describes."""
+    if isinstance(code, Preset):
+        return "preset"
+    if inspect.isclass(code):
+        bases = {f"{base.__module__}.{base.__name__}" for base in code.__mro__}  # The contract needs torch.
+        return "encoder" if "s2sbench.plugins.contract.Encoder" in bases else "decoder"
+    if not callable(code):
+        raise UsageError(f"{name} is neither a function nor a class.")
+    return "loss" if list(inspect.signature(code).parameters)[:1] == ["logits"] else "transform"
 
 
 def _from_file(path: Path, name: str) -> Plugin:
@@ -120,15 +165,32 @@ def _from_file(path: Path, name: str) -> Plugin:
         found = Code(snapshot.of_file(path), name, "a file")
     except (Exception, SystemExit) as error:
         raise UsageError(f"{path} does not load: {error!r}") from error
-    if not callable(code := found.load()):
-        raise UsageError(f"{name} in {path} is neither a function nor a class.")
-    kind: registry.Kind = "decoder" if inspect.isclass(code) else "transform"
-    return Plugin(name, kind, (), file_hash, found.snapshot.digest, found)
+    kind = _kind_of(found.load(), f"{name} in {path}")
+    return Plugin(name, kind, (), file_hash, found.snapshot.digest, False, found)
+
+
+def _parts_of(preset: Plugin) -> list[Plugin]:
+    if not isinstance(code := preset.code(), Preset):
+        raise UsageError(f"{preset.name} is listed as a preset, but is no Preset.")
+    names = split_list(code.parts, "+") if isinstance(code.parts, str) else code.parts
+    if not names:
+        raise UsageError(f"the preset {preset.name} has no parts.")
+    return [parse_plugin(name, [kind for kind in PARTS if kind != "preset"]) for name in names]
+
+
+def _parameters(plugin: Plugin) -> dict[str, inspect.Parameter]:
+    """Those that are its options. A preset has its parts', and none of them is required."""
+    if plugin.kind == "preset":
+        found = {name: p for part in _parts_of(plugin) for name, p in _parameters(part).items()}
+        given = {name: value for part in _parts_of(plugin) for name, value in part.options}
+        return {name: p.replace(default=given.get(name, p.default)) for name, p in found.items()}
+    parameters = inspect.signature(plugin.code(), eval_str=True).parameters
+    return dict(list(parameters.items())[_ARGUMENTS[plugin.kind] :])
 
 
 def _checked_options(plugin: Plugin, text: str) -> tuple[tuple[str, Any], ...]:
-    """A plugin's options are its parameters after the first, typed by annotation or default."""
-    parameters = dict(list(inspect.signature(plugin.code(), eval_str=True).parameters.items())[1:])
+    """Each is typed by its annotation or its default."""
+    parameters = _parameters(plugin)
     options = {}
     for item in split_list(text):
         key, equals, value = (part.strip() for part in item.partition("="))
@@ -148,13 +210,21 @@ def _checked_options(plugin: Plugin, text: str) -> tuple[tuple[str, Any], ...]:
     return tuple(sorted(options.items()))
 
 
-def parse_plugin(text: str) -> Plugin:
+def parse_plugin(text: str, kinds: Collection[Kind] = PARTS) -> Plugin:
     """`name`, or `FILE.py:name`; either may end in `(option=value,…)`."""
     match = re.fullmatch(r"(?:(.+\.py):)?([^()]+?)\s*(?:\((.*)\))?", text.strip())
     if not match or match[2].endswith(".py"):
         raise UsageError(f"cannot read the plugin '{text}'. Write name, name(k=2) or FILE.py:name.")
     path, name, options = match.groups()
-    plugin = _from_file(Path(path), name) if path else _installed(name)
+    if path:
+        plugin = _from_file(Path(path), name)
+    else:
+        built_in = True if name.startswith(_BUILT_IN) else None
+        plugin = _installed(registry.find(name.removeprefix(_BUILT_IN), kinds, built_in))
+    if plugin.kind not in kinds:
+        raise UsageError(
+            f"{plugin.name} is of the kind '{plugin.kind}', and here {' or '.join(kinds)} is needed."
+        )
     return replace(plugin, options=_checked_options(plugin, options or ""))
 
 
