@@ -72,9 +72,8 @@ def simulate(metric: str, folder: Path) -> None:
     rates = Counter(tuned["chosen"]["learning_rate"] for tuned in tunings)
     pools = {rate: models_at(rate, metric, folder) for rate in rates}
     for rate, pool in pools.items():
-        print(
-            f"{metric}: {rate:g} chosen {rates[rate]} times, scoring {np.mean([m.score.seeds for m in pool]):.3g}"
-        )
+        mean = np.mean([model.score.seeds for model in pool])
+        print(f"{metric}: {rate:g} was chosen {rates[rate]} times, and scores {mean:.3g}")
     rng = random.Random(0)
     for parts in PLANS:
         claims = np.zeros(2)
@@ -88,9 +87,8 @@ def simulate(metric: str, folder: Path) -> None:
             claims += np.isin(
                 [(c["verdict"], c["learning"]["verdict"]) for c in found], ["gain", "loss"]
             ).any(0)
-        print(
-            f"{metric}, {len(parts)} variants: {claims[0] / RUNS:.1%} on score, {claims[1] / RUNS:.1%} on learning speed"
-        )
+        score, learning = claims / RUNS
+        print(f"{metric}, {len(parts)} variants: {score:.1%} on score, {learning:.1%} on learning speed")
 
 
 if __name__ == "__main__":
