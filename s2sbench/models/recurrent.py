@@ -31,6 +31,11 @@ class Recurrent(nn.RNNBase):
             ends.append(end)
         return x, [torch.cat([end[part] for end in ends], 1) for part in range(len(state))]
 
+    def zero_state(self, x: Tensor) -> list[Tensor]:
+        """The state before anything is read, for x [B, T, inputs]."""
+        zero = x.new_zeros(x.size(0), self.num_layers, self.hidden_size)
+        return [zero, zero] if self.mode == "LSTM" else [zero]
+
     def _check_sizes(self, x: Tensor, state: list[Tensor]) -> None:
         """torch's kernels do not all check them, and may return numbers for any."""
         self.check_input(x, None)
