@@ -59,7 +59,7 @@ def test_each_kind_of_fault_is_caught_and_explained(name, check, explanation):
 
 def test_rounding_at_large_sizes_is_not_taken_for_a_fault():
     findings = check_plugin(parse_plugin(ATTENTION), s2sbench.Sizes(500, 512, 1024, 2), quick=True)
-    assert [finding.problem for finding in findings] == [""] * 8
+    assert [finding.problem for finding in findings] == [""] * 9
 
 
 def test_the_check_command_fails_only_for_what_is_required():

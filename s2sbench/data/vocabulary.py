@@ -13,6 +13,18 @@ SPECIAL_IDS = 4
 UNKNOWN_TEXT = "⁇"
 
 
+class Unknown(int):
+    """UNK, which remembers the token that it stands for."""
+
+    token: str
+
+    @classmethod
+    def of(cls, token: str) -> "Unknown":
+        unknown = cls(UNK)
+        unknown.token = token
+        return unknown
+
+
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, tokens: Sequence[str]) -> None:
         """`tokens` have the ids from 4 on, the most frequent first."""
@@ -42,8 +54,12 @@ class Vocabulary:
     def ids(self, tokens: Iterable[str]) -> list[int]:
         return list(map(self._ids.get, tokens, repeat(UNK)))
 
+    def token(self, i: int) -> str:
+        return i.token if isinstance(i, Unknown) else self.texts[i]
+
     def decode(self, ids: Iterable[int]) -> str:
-        return self.tokenizer.join(map(self.texts.__getitem__, ids))
+        ids = list(ids)
+        return self.tokenizer.join(map(self.token if UNK in ids else self.texts.__getitem__, ids))
 
     def unknown_rate(self, texts: Iterable[str]) -> float:
         ids = [i for text in texts for i in self.encode(text)]

@@ -1,19 +1,29 @@
 """What the Translator asks of a backend."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
 
 from s2sbench import _core
+from s2sbench.plugins.plugin import Plugin
 
 Ids = Sequence[int]
 Sources = Sequence[Sequence[Ids]]  # [member][sentence]
 # The n-best, the sentences that met a close call, and those whose scores fell low.
 Found = tuple[list[list[_core.Hypothesis]], list[int], list[int]]
+
+_PLUGIN_TURN = threading.RLock()
+
+
+def turn_for(plugins: Iterable[Plugin]) -> AbstractContextManager[Any]:
+    """To hold while calling these plugins. Only the built-in ones are known to be safe in several threads."""
+    return nullcontext() if all(plugin.built_in for plugin in plugins) else _PLUGIN_TURN
 
 
 def tokens_emitted(hypothesis: _core.Hypothesis) -> int:
@@ -27,6 +37,7 @@ class Backend(ABC):
     name: str
     device = "cpu"
     note = ""  # Anything that results should say about how it ran.
+    copiers: Sequence[int] = ()  # The members whose decoders copy.
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -62,4 +73,8 @@ class Backend(ABC):
 
     @abstractmethod
     def encode(self, sources: Sources) -> NDArray[Any]:
-        """The first member's top encoder layer's final h."""
+        """The first member's top encoder layer's final h, or the mean of a stateless encoder's outputs."""
+
+    def attention(self, member: int, source: Ids, output: Ids) -> NDArray[Any]:
+        """The weights [T, S] with which one of the `copiers` writes each token of an output."""
+        raise NotImplementedError

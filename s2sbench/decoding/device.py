@@ -116,7 +116,7 @@ class DeviceBackend(TorchBackend):
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:
-        with super().running(threads), ExitStack() as stack, _without_tf32(), quiet_cuda():
+        with super().running(threads), self.turn, ExitStack() as stack, _without_tf32(), quiet_cuda():
             if self.device != "cpu":
                 stack.enter_context(torch.cuda.device(self._card))
             try:

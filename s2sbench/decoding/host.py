@@ -1,6 +1,7 @@
 """Decoding torch modules on the CPU: torch runs the recurrence, C++ the output head and the search."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -30,26 +31,28 @@ class _Member:
 
 
 class CpuBackend(TorchBackend):
-    most_lanes = 4  # More would queue for the GIL.
-
     def __init__(
         self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], precision: str, threads: int
     ) -> None:
         super().__init__(name, modules, configs, threads)
+        # More than 4 would queue for the GIL. Where plugins take turns, one lane steps while the other
+        # is in the output head.
+        self.most_lanes = 4 if isinstance(self.turn, nullcontext) else 2
         self._outputs = tuple(self._pack(member, precision) for member in range(len(modules)))
 
     def _pack(self, member: int, precision: str) -> _core.Projection:
         fc, isa = self.modules[member].decoder.fc, machine.instruction_set()
         if not hasattr(fc, "weight"):
             return _core.Projection.identity(isa, len(self.configs[member].target))
-        with self.running(self.threads):
+        with self.running(self.threads), self.turn:
             width = _Member(self.modules[member], *self.pad(member, [[1]])).context.shape[1]
         bias = None if fc.bias is None else fc.bias.detach().numpy()
         return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
 
     @torch.inference_mode()
     def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
-        members = [_Member(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
+        with self.turn:
+            members = [_Member(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
         slots, workspace = Slots(len(sources[0])), self.borrow(threads)
         try:
             workspace.bind(self._outputs, [member.context for member in members], rigour)
@@ -57,7 +60,8 @@ class CpuBackend(TorchBackend):
                 parents, tokens, moved = slots.advance(walk.sentences, walk.parents, walk.tokens)
                 owners = torch.from_numpy(slots.owners) if moved else None
                 inputs = torch.from_numpy(parents), torch.from_numpy(tokens[:, None]), owners
-                features = [member.step(*inputs).numpy() for member in members]
+                with self.turn:
+                    features = [member.step(*inputs).numpy() for member in members]
                 if len(slots.live) < len(slots.owners):
                     features = [rows[slots.live] for rows in features]
                 walk.advance(*workspace.answer(walk, features))

@@ -65,7 +65,10 @@ def make_translator(
         native = NativeBackend([(member.config, member.weights) for member in members], precision, count)
         return Translator(configs, transforms, native, precision)
     if backend == "native":
-        raise UsageError("the native backend runs the built-in decoders on the CPU. Use --backend auto.")
+        raise UsageError(
+            "the native backend runs standard, peeky and peeky-output with the default encoder, on the CPU. "
+            "Use --backend auto."
+        )
 
     from s2sbench.decoding.modules import torch_backend
 

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from s2sbench import _core
 from s2sbench.data.batches import Sentences
-from s2sbench.decoding.backend import Backend, Found, Ids, Sources
+from s2sbench.data.vocabulary import BOS
+from s2sbench.decoding.backend import Backend, Found, Ids, Sources, turn_for
 from s2sbench.errors import UsageError
 from s2sbench.store.models import ModelConfig
 
@@ -38,6 +39,11 @@ class TorchBackend(Backend):
     ) -> None:
         super().__init__(threads)
         self.name, self.modules, self.configs = name, modules, configs
+        # Exports of the first release have neither `copies` nor `encode`.
+        self.copiers = [
+            m for m, module in enumerate(modules) if hasattr(module, "copies") and module.copies()
+        ]
+        self.turn = turn_for(part for c in configs for part in (c.variant.encoder, c.variant.decoder))
 
     @abstractmethod
     def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
@@ -118,8 +124,14 @@ class TorchBackend(Backend):
 
     def encode(self, sources: Sources) -> NDArray[Any]:
         vectors = np.empty((len(sources[0]), self.configs[0].settings.hidden), np.float32)
-        with self.running(self.threads):
+        encode = getattr(self.modules[0], "encode", self.modules[0].encoder)
+        with self.running(self.threads), self.turn:
             for rows in self._batches(sources, 256):
-                state, _, _ = self.modules[0].encoder(*self.pad(0, [sources[0][i] for i in rows]))
+                state = encode(*self.pad(0, [sources[0][i] for i in rows])).state
                 vectors[rows] = state[0][:, -1].cpu().numpy()
         return vectors
+
+    def attention(self, member: int, source: Ids, output: Ids) -> NDArray[Any]:
+        tokens = torch.tensor([[BOS, *output[:-1]]], device=self.device)
+        with self.running(self.threads), self.turn:
+            return self.modules[member].attention(*self.pad(member, [source]), tokens)[0].cpu().numpy()

@@ -7,8 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from s2sbench import _core
-from s2sbench.decoding import screening
-from s2sbench.decoding.backend import Backend, Ids, Sources
+from s2sbench.decoding import copying, screening
+from s2sbench.decoding.backend import Backend, Ids, Sources, turn_for
 from s2sbench.decoding.lengths import length_limit
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Transform
@@ -34,6 +34,7 @@ class Translator:
             cache(partial(length_limit, max_len=c.max_len, ratio=c.max_len_ratio)) for c in configs
         ]
         self._transforms = transforms
+        self._turn = turn_for(plugin for config in configs for plugin in config.variant.transforms)
         screens_badly = precision == "screened" and not screening.screens_well(engine, configs)
         self.precision = "fp32" if screens_badly else precision
 
@@ -48,11 +49,15 @@ class Translator:
     def source_ids(self, texts: Sequence[str]) -> list[Any]:
         """What the encoder reads of each text; for an ensemble, a tuple of what each member reads."""
         _check_texts(texts)
-        members = [
-            list(map(transform, map(config.source.encode, texts)))
-            for config, transform in zip(self.configs, self._transforms, strict=True)
-        ]
+        with self._turn:
+            members = [self._member_ids(member, texts) for member in range(len(self.configs))]
         return members[0] if len(members) == 1 else list(zip(*members, strict=True))
+
+    def _member_ids(self, member: int, texts: Sequence[str]) -> list[list[int]]:
+        source, transform = self.configs[member].source, self._transforms[member]
+        if member in self.engine.copiers:
+            return [copying.traced_ids(text, source, transform) for text in texts]
+        return list(map(transform, map(source.encode, texts)))
 
     def _by_member(self, ids: Sequence[Any]) -> Sources:
         if len(self.configs) == 1:
@@ -88,8 +93,12 @@ class Translator:
         if len(limits) > 1:
             options = options.with_limits(limits)
         if self.precision == "screened":
-            return screening.search(self.engine, sources, options, batch_size)
-        return self.engine.search(sources, options, batch_size, self._rigour)[0]
+            found = screening.search(self.engine, sources, options, batch_size)
+        else:
+            found = self.engine.search(sources, options, batch_size, self._rigour)[0]
+        if self.engine.copiers:
+            copying.fill_unknowns(found, sources, self.engine, self.configs)
+        return found
 
     def search_texts(
         self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any
@@ -132,7 +141,7 @@ class Translator:
         return [next(remaining[source]) for source in sources]
 
     def encode(self, texts: Sequence[str]) -> NDArray[Any]:
-        """Sentence vectors [len(texts), hidden]: the top encoder layer's final h."""
+        """Sentence vectors [len(texts), hidden]: the top encoder layer's final h, or its mean output."""
         if len(self.configs) > 1:
             raise UsageError("an ensemble has no single sentence vector. Load one of its members.")
         return self.engine.encode([self.source_ids(texts)])

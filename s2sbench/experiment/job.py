@@ -78,7 +78,8 @@ class Job:
         use_threads(self.threads, device)
         torch.manual_seed(self.seed)
         sources = Sentences(map(self.config.variant.transform(), self.sources))
-        return TrainingStep(kind(build_model(self.config).to(device), sources, self.targets, self.settings))
+        model, loss = build_model(self.config).to(device), self.config.variant.loss
+        return TrainingStep(kind(model, sources, self.targets, self.settings, loss and loss.bound()))
 
     def sizes(self) -> Indices:
         return self.targets.lengths * (self.sources.lengths.max() + 1) + self.sources.lengths

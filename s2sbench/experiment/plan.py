@@ -17,8 +17,8 @@ from s2sbench.experiment import sizing
 from s2sbench.experiment.job import TOOLKIT, Job
 from s2sbench.experiment.rows import Row, grid, make_rows, parse_values
 from s2sbench.experiment.tuning import MOST_COMBINATIONS, Search, with_settings
-from s2sbench.plugins.check import check_plugin
-from s2sbench.plugins.contract import Sizes
+from s2sbench.models.seq2seq import sizes_of
+from s2sbench.plugins.check import check_variant
 from s2sbench.settings import (
     RECIPES,
     TOKEN_SETTINGS,
@@ -154,19 +154,18 @@ def _findings(planned: PlannedRow) -> tuple[str, list[str]]:
     """
     config = planned.job.config
     notes: list[str] = []
-    model, variant = config.settings, config.variant
     dropout = max(
         with_settings(planned.job, point).config.settings.dropout
         for point in planned.search.combinations or [()]
     )
-    sizes = Sizes(
-        min(max(len(config.target), 8), 500), model.embed, model.hidden, model.layers, model.cell, dropout
-    )
-    for plugin in variant.transforms + (() if variant.is_native else (variant.decoder,)):
-        for finding in check_plugin(plugin, sizes, quick=True):
-            if finding.problem and finding.required:
-                return f"{plugin} fails the check '{finding.check}': {finding.problem}", notes
-            notes += [f"{plugin}: {finding.problem}."] if finding.problem else []
+    if config.variant.loss and planned.job.settings.label_smoothing:
+        notes.append(
+            f"{config.variant.loss} takes the place of cross-entropy, and so of its label smoothing."
+        )
+    for plugin, finding in check_variant(config.variant, replace(sizes_of(config), dropout=dropout)):
+        if finding.problem and finding.required:
+            return f"{plugin} fails the check '{finding.check}': {finding.problem}", notes
+        notes += [f"{plugin}: {finding.problem}."] if finding.problem else []
     return "", notes
 
 

@@ -1,15 +1,18 @@
 """FLOPs of the architecture as written: forward pass, two for each multiply-add of a matrix product."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from s2sbench.data.pairs import Pair
-from s2sbench.data.vocabulary import BOS
+from s2sbench.data.vocabulary import BOS, UNK
 from s2sbench.decoding.loading import Member
 from s2sbench.models.seq2seq import Seq2Seq, restore_model
 from s2sbench.plugins.contract import Encoded
@@ -19,12 +22,15 @@ _VECTOR_PRODUCTS = {
     torch.ops.aten.mv: lambda a, b, **_: 2 * a[0] * a[1],
     torch.ops.aten.addmv: lambda base, a, b, **_: 2 * a[0] * a[1],
 }
+_SAMPLES = 5  # Three to fit a parabola, and two to test it.
 
 
 def _count(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
-    # The counter cannot see into oneDNN's fused LSTM, or into fused attention.
+    # The counter cannot see into oneDNN's fused LSTM, fused attention or a fused Transformer layer.
     onednn: Any = torch.backends.mkldnn
-    before, onednn.enabled = onednn.enabled, False
+    before = onednn.enabled, torch.backends.mha.get_fastpath_enabled()
+    onednn.enabled = False
+    torch.backends.mha.set_fastpath_enabled(False)
     try:
         with (
             sdpa_kernel(SDPBackend.MATH),
@@ -32,42 +38,67 @@ def _count(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
         ):
             result = function(*arguments)
     finally:
-        onednn.enabled = before
+        onednn.enabled = before[0]
+        torch.backends.mha.set_fastpath_enabled(before[1])
     return counter.get_total_flops(), result
 
 
-def _decoding_costs(decoder: Any, encoded: Encoded, steps: int) -> list[int]:
-    """The cost of starting, then of each step."""
-    cost, (state, constants) = _count(decoder.start, encoded)
-    costs = [cost]
+def _tabulate(cost: Callable[[int], Any], lengths: Sequence[int]) -> list[Any]:
+    """`cost`, an integer or an array of them, at each of these ascending lengths.
+
+    Costs are nearly always polynomials of degree 2 at most. So a parabola through the shortest lengths
+    serves if it also meets the middle and the longest one; otherwise each half is tried on its own.
+    """
+    if len(lengths) <= _SAMPLES:
+        return list(map(cost, lengths))
+    first, half = lengths[0], len(lengths) // 2
+    a, b, c = (cost(first + n) for n in range(3))
+
+    def parabola(length: int) -> Any:
+        n = length - first
+        return a + n * (b - a) + n * (n - 1) // 2 * (c - 2 * b + a)
+
+    if all(np.array_equal(parabola(length), cost(length)) for length in (lengths[half], lengths[-1])):
+        return list(map(parabola, lengths))
+    return _tabulate(cost, lengths[:half]) + _tabulate(cost, lengths[half:])
+
+
+def _step_costs(decoder: Any, encoded: Encoded, steps: int) -> list[int]:
+    def state_after(done: int) -> tuple[list[Tensor], list[Tensor]]:
+        state, constants = decoder.start(encoded)
+        return decoder(torch.full((1, done), BOS), state, constants)[1] if done else state, constants
+
+    @cache
+    def cost(done: int) -> int:
+        return _count(decoder, torch.tensor([[BOS]]), *state_after(done))[0]
+
+    before, after = ([part.shape for part in state_after(done)[0]] for done in (0, 1))
+    return [cost(0)] * steps if before == after else _tabulate(cost, range(steps))
+
+
+def _costs(model: Seq2Seq, steps: int, source: int) -> Any:
+    """For a source of this length: the cost of encoding it, then of decoding 0, 1, … `steps` tokens."""
+    decoder: Any = model.decoder
+    encoding, encoded = _count(model.encode, torch.full((1, max(1, source)), UNK), torch.tensor([source]))
+    starting, _ = _count(decoder.start, encoded)
     output = 2 * decoder.fc.weight.numel() if hasattr(decoder.fc, "weight") else 0
-    while len(costs) <= steps:
-        shapes = [part.shape for part in state]
-        cost, (_, state) = _count(decoder, torch.tensor([[BOS]]), state, constants)
-        settled = shapes == [part.shape for part in state]
-        costs += [cost + output] * (steps if settled else 1)
-    return costs
+    decoding = np.cumsum([starting, *(cost + output for cost in _step_costs(decoder, encoded, steps))])
+    return np.array([encoding * bool(encoded.mask.any()), *decoding])
 
 
 @torch.no_grad()
 def count_flops(model: Seq2Seq, lengths: Iterable[tuple[int, int]]) -> dict[str, float]:
     """Averages over pairs of lengths: of the source as encoded, and of the target with its EOS."""
     pairs = Counter(lengths)
-    layers = model.encoder.lstm
-    state = [torch.zeros(1, layers.num_layers, layers.hidden_size)] * (2 if layers.mode == "LSTM" else 1)
-    per_source_token, _ = _count(layers, torch.zeros(1, 1, layers.input_size), state)
-    decoding = 0
-    for source in {source for source, _ in pairs}:
-        targets = {target: n for (length, target), n in pairs.items() if length == source}
-        mask = torch.arange(max(1, source))[None] < source
-        encoded = Encoded(state, torch.zeros(*mask.shape, layers.hidden_size), mask)
-        costs = _decoding_costs(model.decoder, encoded, max(targets))
-        decoding += sum(n * sum(costs[: target + 1]) for target, n in targets.items())
+    sources, steps = sorted({source for source, _ in pairs}), max(target for _, target in pairs)
+    costs = dict(zip(sources, _tabulate(cache(partial(_costs, model, steps)), sources), strict=True))
+    encoding = sum(n * int(costs[source][0]) for (source, _), n in pairs.items())
+    decoding = sum(n * int(costs[source][1 + target]) for (source, target), n in pairs.items())
     source_tokens, target_tokens = (sum(n * pair[side] for pair, n in pairs.items()) for side in (0, 1))
     return {
-        "encoder_per_token": per_source_token,
+        "encoder_per_token": encoding / max(1, source_tokens),
         "decoder_per_token": decoding / target_tokens,
-        "per_sentence": (per_source_token * source_tokens + decoding) / pairs.total(),
+        "per_sentence": (encoding + decoding) / pairs.total(),
     }
 
 

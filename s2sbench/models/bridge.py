@@ -6,6 +6,11 @@ from torch import Tensor
 from s2sbench.plugins.contract import Encoded
 
 
+def state_parts(cell: str) -> int:
+    """h, and c for an LSTM."""
+    return 2 if cell == "lstm" else 1
+
+
 def first_state(encoded: Encoded, parts: int, layers: int) -> list[Tensor]:
     """`parts` tensors [B, layers, hidden], from whatever state the encoder has.
 
@@ -14,8 +19,7 @@ def first_state(encoded: Encoded, parts: int, layers: int) -> list[Tensor]:
     """
     state = encoded.state
     if len(state) == 0:
-        mask = encoded.mask.unsqueeze(2)
-        state = [(encoded.outputs * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True)]
+        state = [encoded.outputs.sum(1, keepdim=True) / encoded.mask.sum(1).view(-1, 1, 1)]
     fitted: list[Tensor] = []
     for index in range(parts):
         part = state[min(index, len(state) - 1)]

@@ -1,38 +1,44 @@
 """An encoder and a decoder, joined."""
 
+from typing import Final
+
 import torch
 from torch import Tensor, nn
 
 from s2sbench.data.vocabulary import UNK
 from s2sbench.errors import UsageError
-from s2sbench.models.bridge import first_state
-from s2sbench.models.encoder import RecurrentEncoder
+from s2sbench.models.bridge import first_state, state_parts
 from s2sbench.plugins.contract import Encoded, Sizes
 from s2sbench.store.models import ModelConfig, Weights
 
 
 class Seq2Seq(nn.Module):
     copy_ids: Tensor
+    _copies: Final[bool]  # A constant, so that TorchScript compiles `attention` only where there is one.
 
     def __init__(self, encoder: nn.Module, decoder: nn.Module, config: ModelConfig) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
-        self.state_parts, self.layers = 2 if config.settings.cell == "lstm" else 1, config.settings.layers
+        self.state_parts, self.layers = state_parts(config.settings.cell), config.settings.layers
         # Plugins are spared empty sources. The C++ engine reads them as they are, and its models must agree.
-        self.fills_empty, self.filler = not config.variant.is_native, UNK
+        self.has_plugins, self.filler = not config.variant.is_native, UNK
+        self._copies = getattr(type(decoder), "copies", False)
         self.register_buffer("copy_ids", torch.tensor(config.copy_ids()), persistent=False)
 
     @torch.jit.export
     def encode(self, source: Tensor, lengths: Tensor) -> Encoded:
         """What the decoder is given, for right-padded source ids [B, S]. An empty source reads as one UNK."""
-        if self.fills_empty:
+        if self.has_plugins:
             first = torch.arange(source.size(1), device=source.device) == 0
             source = source.masked_fill(first & (lengths == 0).unsqueeze(1), self.filler)
             lengths = lengths.clamp(min=1)
         encoded = self.encoder(source, lengths)
-        state = first_state(encoded, self.state_parts, self.layers)
-        return Encoded(state, encoded.outputs, encoded.mask, self.copy_ids[source])
+        outputs, mask = encoded.outputs, encoded.mask
+        if self.has_plugins:
+            outputs = outputs.masked_fill(~mask.unsqueeze(2), 0.0)
+        state = first_state(Encoded(encoded.state, outputs, mask), self.state_parts, self.layers)
+        return Encoded(state, outputs, mask, self.copy_ids[source])
 
     @torch.jit.export
     def start(self, source: Tensor, lengths: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -47,6 +53,19 @@ class Seq2Seq(nn.Module):
             return context
         some = state + constants
         return torch.zeros(some[0].size(0), 0, device=some[0].device)
+
+    @torch.jit.export
+    def copies(self) -> bool:
+        return self._copies
+
+    @torch.jit.export
+    def attention(self, source: Tensor, lengths: Tensor, tokens: Tensor) -> Tensor | None:
+        """The weights [B, T, S] by which a decoder copies, after each of the tokens [B, T]."""
+        weights: Tensor | None = None
+        if self._copies:
+            state, constants = self.start(source, lengths)
+            weights = self.decoder.attention(tokens, state, constants)  # type: ignore[operator]
+        return weights
 
     def forward(
         self, tokens: Tensor, state: list[Tensor], constants: list[Tensor]
@@ -83,7 +102,7 @@ def sizes_of(config: ModelConfig) -> Sizes:
 def build_model(config: ModelConfig) -> Seq2Seq:
     """With fresh weights, drawn from torch's global generator."""
     sizes, variant = sizes_of(config), config.variant
-    model = Seq2Seq(RecurrentEncoder(sizes), variant.decoder.bound()(sizes), config)
+    model = Seq2Seq(variant.encoder.bound()(sizes), variant.decoder.bound()(sizes), config)
     if config.settings.init_range is not None:
         _draw_uniformly(model, config.settings.init_range)
     return model

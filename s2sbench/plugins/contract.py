@@ -1,10 +1,13 @@
-"""What encoder and decoder plugins are given, and what they provide."""
+"""What encoders, decoders and losses are given, and what they provide."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from torch import Tensor, nn
+
+#: From logits [N, V], labels [N] and training's progress, from 0 to 1, to the mean loss of these tokens.
+Loss = Callable[[Tensor, Tensor, float], Tensor]
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,10 @@ class Decoder(nn.Module):
     Every tensor has rows first. The toolkit applies `fc`, an nn.Linear, to [context, features];
     with `fc = nn.Identity()` the features are log-probabilities.
 
+    A decoder exposes its attention by a method `attention(tokens, state, constants)`, which returns the
+    weights [B, T, S] that `forward` puts on the source, given the same arguments. This class has no such
+    method, since it would hide a submodule of that name.
+
     A decoder that copies sets `copies = True`, defines `attention`, and adds its weights to the
     probabilities of `encoded.copy_ids`. So it writes UNK for a source token that the target vocabulary
     lacks. In the text, the toolkit puts in its place the most attended of the source's tokens of that kind.
@@ -87,10 +94,6 @@ class Decoder(nn.Module):
 
     def context(self, constants: list[Tensor]) -> Tensor | None:
         """Features [B, C] that stay the same for a whole sentence, and so are projected only once."""
-        return None
-
-    def attention(self, tokens: Tensor, state: list[Tensor], constants: list[Tensor]) -> Tensor | None:
-        """The weights [B, T, S] that `forward` puts on the source, given the same arguments."""
         return None
 
     def set_progress(self, progress: float) -> None:

@@ -99,7 +99,9 @@ def check_weights(weights: Weights, config: ModelConfig, where: Path) -> None:
         is_mask = lowest == -np.inf and "weight" not in name and "bias" not in name  # A plugin's buffer.
         if not np.isfinite(highest) or not (np.isfinite(lowest) or is_mask):
             raise UsageError(f"{where}: {name} has values that are not finite.")
-    expected = {"encoder.embedding.weight": len(config.source), "decoder.fc.weight": len(config.target)}
+    expected = {"decoder.fc.weight": len(config.target)}
+    if config.variant.encoder == Variant().encoder:  # Another may mean something else by this name.
+        expected["encoder.embedding.weight"] = len(config.source)
     for name, rows in expected.items():
         if name in weights and weights[name].shape[:1] != (rows,):
             raise UsageError(

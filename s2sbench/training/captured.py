@@ -1,5 +1,6 @@
 """Gradients on a GPU: batches padded to a few shapes, whose forward and backward passes are graphs."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from s2sbench.data.batches import Indices, Sentences, pieces
 from s2sbench.models.forcing import Batch, make_batch
 from s2sbench.models.seq2seq import Seq2Seq
+from s2sbench.plugins.contract import Decoder, Loss
 from s2sbench.replay import Graphs, Outputs, bucket, quiet_cuda, random_mark
 from s2sbench.settings import TrainSettings
 from s2sbench.training.gradients import Gradients
@@ -88,11 +90,18 @@ class CapturedGradients(Gradients):
     """Falls back on plain steps. A step's result is the same whether or not it is checked."""
 
     def __init__(
-        self, model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
+        self,
+        model: Seq2Seq,
+        sources: Sentences,
+        targets: Sentences,
+        settings: TrainSettings,
+        loss: Loss | None = None,
     ) -> None:
-        super().__init__(model, sources, targets, settings)
+        super().__init__(model, sources, targets, settings, loss)
         tolerance = _BF16_TOLERANCE if settings.train_precision == "bf16" else _FP32_TOLERANCE
         self.graphs = Graphs(model, partial(_agree, tolerance=tolerance))
+        if loss or inspect.getattr_static(model.decoder, "set_progress") is not Decoder.set_progress:
+            self.graphs.give_up("a plugin is told training's progress, which a graph would freeze")
         self._model_checked = False
         # No wider than the data, which a table of positions may just fit.
         self._widest = max(1, int(sources.lengths.max())), int(targets.lengths.max()) + 1
@@ -165,8 +174,8 @@ class CapturedGradients(Gradients):
 
 
 def gradients_for(
-    model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
+    model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings, loss: Loss | None = None
 ) -> Gradients:
     """The kind that suits the model's device."""
     kind = Gradients if next(model.parameters()).is_cpu else CapturedGradients
-    return kind(model, sources, targets, settings)
+    return kind(model, sources, targets, settings, loss)

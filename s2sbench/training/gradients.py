@@ -1,5 +1,7 @@
 """A batch's gradients, by plain PyTorch on any device."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,7 @@ from s2sbench.data.batches import Indices, Sentences, pieces
 from s2sbench.models import output
 from s2sbench.models.forcing import Batch, forced_features, make_batch
 from s2sbench.models.seq2seq import Seq2Seq
+from s2sbench.plugins.contract import Loss
 from s2sbench.replay import quiet_cuda
 from s2sbench.settings import TrainSettings
 
@@ -14,8 +17,9 @@ from s2sbench.settings import TrainSettings
 class Objective(nn.Module):
     """A batch's summed loss, times `scale`."""
 
-    def __init__(self, model: Seq2Seq, settings: TrainSettings) -> None:
+    def __init__(self, model: Seq2Seq, settings: TrainSettings, loss: Loss | None = None) -> None:
         super().__init__()
+        self.loss, self.progress = loss, 0.0
         self.model, self.smoothing = model, settings.label_smoothing
         self.dtype = torch.bfloat16 if settings.train_precision == "bf16" else torch.float32
 
@@ -23,22 +27,31 @@ class Objective(nn.Module):
         # On a GPU, autocast may run cuDNN's layers in fp16, which would need loss scaling: they keep fp32.
         with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             features = forced_features(self.model, batch)
-        loss = output.Loss(batch.labels, batch.counted, scale, self.dtype, self.smoothing)
-        return loss(self.model.decoder.fc, *features)
+        if self.loss is None:
+            fused = output.Loss(batch.labels, batch.counted, scale, self.dtype, self.smoothing)
+            return fused(self.model.decoder.fc, *features)
+        with torch.autocast(batch.labels.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            logits = output.logits(self.model.decoder.fc, *features)
+        return self.loss(logits.float(), batch.labels, self.progress) * (len(batch.labels) * scale)
 
 
 class Gradients:
-    """Of a model's loss on rows of (sources, targets)."""
+    """Of a model's loss on rows of (sources, targets). Without `loss`, that is cross-entropy."""
 
     note = ""  # Anything that results should say about how it ran.
 
     def __init__(
-        self, model: Seq2Seq, sources: Sentences, targets: Sentences, settings: TrainSettings
+        self,
+        model: Seq2Seq,
+        sources: Sentences,
+        targets: Sentences,
+        settings: TrainSettings,
+        loss: Loss | None = None,
     ) -> None:
         self.model, self.sources, self.targets, self.settings = model, sources, targets, settings
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.device = self.parameters[0].device
-        self.objective = Objective(model, settings)
+        self.objective = Objective(model, settings, loss)
         # One divisor for all batches: their own token counts would favour the buckets of short targets.
         tokens = float(targets.lengths.mean()) + 1 if settings.loss_per == "token" else 1
         self.scale = 1 / (min(settings.batch_size, len(targets)) * tokens)
@@ -53,6 +66,12 @@ class Gradients:
             loss.backward()
             total += loss.detach()
         return total / self.scale
+
+    def set_progress(self, progress: float) -> None:
+        """Tells the loss and the decoder the share of the steps that is done."""
+        decoder: Any = self.model.decoder
+        self.objective.progress = progress
+        decoder.set_progress(progress)
 
     def recheck(self) -> None:
         """Called after each validation and resume. Plain steps have nothing to check."""

@@ -78,6 +78,7 @@ class Trainer:
         history = self.history
         epoch, place = divmod(history.step, self.schedule.per_epoch)
         rows = self._batches(epoch)[place]
+        self.step.gradients.set_progress(history.step / self.schedule.steps)
         try:
             history.recent_loss += self.step(rows, self.schedule.rate(history.step)).item()
         except FloatingPointError:
