@@ -1,7 +1,8 @@
 """FLOPs of the architecture as written: forward pass, two for each multiply-add of a matrix product."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import BOS, UNK
 from s2sbench.decoding.loading import Member
+from s2sbench.models.encoder import RecurrentEncoder
 from s2sbench.models.seq2seq import Seq2Seq, restore_model
 from s2sbench.plugins.contract import Encoded
 
@@ -25,21 +27,31 @@ _VECTOR_PRODUCTS = {
 _SAMPLES = 5  # Three to fit a parabola, and two to test it.
 
 
-def _count(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
-    # The counter cannot see into oneDNN's fused LSTM, fused attention or a fused Transformer layer.
+@contextmanager
+def _as_written(model: Seq2Seq) -> Iterator[None]:
+    """The counter cannot see into fused LSTMs, attention or Transformer layers, and it would count the
+    input with which the default encoder shuts out padding."""
     onednn: Any = torch.backends.mkldnn
+
+    def switch(onednn_on: bool, fast_path_on: bool, padding: bool) -> None:
+        onednn.enabled = onednn_on
+        torch.backends.mha.set_fastpath_enabled(fast_path_on)
+        for module in model.modules():
+            if isinstance(module, RecurrentEncoder):
+                module.expects_padding = padding
+
     before = onednn.enabled, torch.backends.mha.get_fastpath_enabled()
-    onednn.enabled = False
-    torch.backends.mha.set_fastpath_enabled(False)
+    switch(False, False, padding=False)
     try:
-        with (
-            sdpa_kernel(SDPBackend.MATH),
-            FlopCounterMode(display=False, custom_mapping=_VECTOR_PRODUCTS) as counter,
-        ):
-            result = function(*arguments)
+        with sdpa_kernel(SDPBackend.MATH), torch.no_grad():
+            yield
     finally:
-        onednn.enabled = before[0]
-        torch.backends.mha.set_fastpath_enabled(before[1])
+        switch(*before, padding=True)
+
+
+def _count(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
+    with FlopCounterMode(display=False, custom_mapping=_VECTOR_PRODUCTS) as counter:
+        result = function(*arguments)
     return counter.get_total_flops(), result
 
 
@@ -86,12 +98,12 @@ def _costs(model: Seq2Seq, steps: int, source: int) -> Any:
     return np.array([encoding * bool(encoded.mask.any()), *decoding])
 
 
-@torch.no_grad()
 def count_flops(model: Seq2Seq, lengths: Iterable[tuple[int, int]]) -> dict[str, float]:
     """Averages over pairs of lengths: of the source as encoded, and of the target with its EOS."""
     pairs = Counter(lengths)
     sources, steps = sorted({source for source, _ in pairs}), max(target for _, target in pairs)
-    costs = dict(zip(sources, _tabulate(cache(partial(_costs, model, steps)), sources), strict=True))
+    with _as_written(model):
+        costs = dict(zip(sources, _tabulate(cache(partial(_costs, model, steps)), sources), strict=True))
     encoding = sum(n * int(costs[source][0]) for (source, _), n in pairs.items())
     decoding = sum(n * int(costs[source][1 + target]) for (source, target), n in pairs.items())
     source_tokens, target_tokens = (sum(n * pair[side] for pair, n in pairs.items()) for side in (0, 1))

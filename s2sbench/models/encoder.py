@@ -23,11 +23,12 @@ class RecurrentEncoder(Encoder):
         self.embedding = nn.Embedding(sizes.source_vocabulary, sizes.embed)
         self.dropout = nn.Dropout(sizes.dropout)
         self.lstm = Recurrent(sizes.embed, sizes)
+        self.expects_padding = True
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Encoded:
         """ids [B, S] are right-padded."""
         mask = torch.arange(ids.size(1), device=ids.device) < lengths.unsqueeze(1)
-        if not self.training and ids.size(0) == 1 and not ids.is_cuda and bool(mask.all()):
+        if not self.expects_padding:
             outputs, state = self._unpadded(ids)
         elif self.lstm.mode == "LSTM":
             outputs, state = self._lstm(ids, lengths, mask)
@@ -36,9 +37,9 @@ class RecurrentEncoder(Encoder):
         return Encoded(state, outputs, mask)
 
     def _unpadded(self, ids: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """One sentence needs no work but that of the equations, which is what FLOPs are counted on."""
+        """No work but that of the equations, on which FLOPs are counted."""
         x = self.embedding(ids)
-        zero = x.new_zeros(1, self.lstm.num_layers, self.lstm.hidden_size)
+        zero = x.new_zeros(ids.size(0), self.lstm.num_layers, self.lstm.hidden_size)
         return self.lstm(x, [zero, zero] if self.lstm.mode == "LSTM" else [zero])
 
     def _lstm(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> tuple[Tensor, list[Tensor]]:
