@@ -25,6 +25,7 @@ ROOT = Path(__file__).parents[1]
 EXTRAS = ROOT / "examples/s2sbench-extras/s2sbench_extras.py"
 ATTENTION = f"{EXTRAS}:Attention"
 DECODERS = ROOT / "tests/decoders.py"
+PARTS = ROOT / "tests/parts.py"
 BUILT_IN = ["standard", "peeky", "peeky-output"]
 SMALL = {
     "embed": 12,

@@ -160,7 +160,8 @@ def _findings(planned: PlannedRow) -> tuple[str, list[str]]:
     )
     if config.variant.loss and planned.job.settings.label_smoothing:
         notes.append(
-            f"{config.variant.loss} takes the place of cross-entropy, and so of its label smoothing."
+            f"{config.variant.loss} replaces cross-entropy, and so trains without its label smoothing. "
+            "To compare the losses alone, set --label-smoothing 0."
         )
     for plugin, finding in check_variant(config.variant, replace(sizes_of(config), dropout=dropout)):
         if finding.problem and finding.required:

@@ -1,7 +1,5 @@
 """An encoder and a decoder, joined."""
 
-from typing import Final
-
 import torch
 from torch import Tensor, nn
 
@@ -14,7 +12,7 @@ from s2sbench.store.models import ModelConfig, Weights
 
 class Seq2Seq(nn.Module):
     copy_ids: Tensor
-    _copies: Final[bool]  # A constant, so that TorchScript compiles `attention` only where there is one.
+    __constants__ = ("_copies",)  # So that TorchScript compiles the decoder's `attention` only if it copies.
 
     def __init__(self, encoder: nn.Module, decoder: nn.Module, config: ModelConfig) -> None:
         super().__init__()

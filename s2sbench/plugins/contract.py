@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 
 from torch import Tensor, nn
 
+from s2sbench.plugins.unpacking import with_explicit_slice
+
 #: From logits [N, V], labels [N] and training's progress, from 0 to 1, to the mean loss of these tokens.
 Loss = Callable[[Tensor, Tensor, float], Tensor]
 
@@ -101,3 +103,6 @@ class Decoder(nn.Module):
 
         A stored model is never told, so let it matter only while `self.training`.
         """
+
+    def __prepare_scriptable__(self) -> Self:
+        return with_explicit_slice(self)
