@@ -68,8 +68,8 @@ def _score_difference(a: Evidence, b: Evidence) -> Uncertain:
     difference = a.score - b.score
     if not a.tuned_unlike(b) or min(len(a.score.seeds), len(b.score.seeds)) < 2:
         return difference
-    # Trials confuse two rates only if they are about one model's noise apart.
-    noise = np.mean([a.score.seeds.var(ddof=1), b.score.seeds.var(ddof=1)])
+    # A trial is one model, so each side's choice may be off by about one model's noise.
+    noise = a.score.seeds.var(ddof=1) + b.score.seeds.var(ddof=1)
     return difference.with_part(Variance(float(noise), len(a.score.seeds) + len(b.score.seeds) - 2, "tuning"))
 
 
