@@ -43,5 +43,10 @@ class AdditiveAttention(Attention):
 class BilinearAttention(Attention):
     """query · W output: the "general" score of Luong et al. (2015)."""
 
+    def __init__(self, hidden: int) -> None:
+        super().__init__(hidden)
+        # Scores sum over `hidden` products. At torch's usual size, W soon makes the softmax saturate.
+        nn.init.uniform_(self.key.weight, -1 / hidden, 1 / hidden)
+
     def scores(self, query: Tensor, keys: Tensor) -> Tensor:
         return torch.bmm(query.unsqueeze(1), keys.transpose(1, 2)).squeeze(1)

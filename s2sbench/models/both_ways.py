@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from s2sbench.models.dropout import Dropout
 from s2sbench.models.recurrent import Recurrent
 from s2sbench.plugins.contract import Sizes
 
@@ -39,7 +40,7 @@ class BothWays(nn.Module):
         super().__init__()
         self.hidden = sizes.hidden
         self.layers = nn.ModuleList(_Layer(sizes.hidden if i else inputs, sizes) for i in range(sizes.layers))
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """[B, S, hidden] from x [B, S, inputs]: [rightward h, leftward h], and zero on padding."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from s2sbench.models.dropout import Dropout
 from s2sbench.plugins.contract import Sizes
 
 _GATES = {"lstm": 4, "gru": 3, "rnn": 1}
@@ -43,7 +44,7 @@ class Cells(nn.Module):
         super().__init__()
         self.known = nn.Linear(inputs, _GATES[sizes.cell] * sizes.hidden)
         self.layers = nn.ModuleList(_Cell(sizes.hidden if i else fed, sizes) for i in range(sizes.layers))
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
         self.parts = 2 if sizes.cell == "lstm" else 1
 
     def start(self, state: list[Tensor]) -> list[Tensor]:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from s2sbench.models.attentional import Attentional
+from s2sbench.models.dropout import Dropout
 from s2sbench.models.recurrent import Recurrent
 from s2sbench.plugins.contract import Encoded, Sizes
 
@@ -23,7 +24,7 @@ class Monotonic(Attentional):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.embedding = nn.Embedding(sizes.vocabulary, sizes.embed)
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
         self.recurrent = Recurrent(sizes.embed, sizes)
         self.key = nn.Linear(sizes.hidden, sizes.hidden, bias=False)
         self.from_source = nn.Linear(sizes.hidden, sizes.hidden)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from s2sbench.models.attention import AdditiveAttention
 from s2sbench.models.attentional import Attentional
 from s2sbench.models.cells import Cells
+from s2sbench.models.dropout import Dropout
 from s2sbench.plugins.contract import Encoded, Sizes
 
 
@@ -20,7 +21,7 @@ class Pointer(Attentional):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.embedding = nn.Embedding(sizes.vocabulary, sizes.embed)
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
         self.cells = Cells(sizes.embed, sizes.hidden, sizes)
         self.attend = AdditiveAttention(sizes.hidden)
         self.combine = nn.Linear(2 * sizes.hidden, sizes.hidden)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from s2sbench.errors import UsageError
+from s2sbench.models.dropout import Dropout
 from s2sbench.plugins.contract import Sizes
 
 
@@ -24,7 +25,7 @@ class MultiHeadAttention(nn.Module):
         width = self.heads * math.ceil(sizes.hidden / self.heads)
         self.query, self.key_value = nn.Linear(sizes.hidden, width), nn.Linear(sizes.hidden, 2 * width)
         self.out = nn.Linear(width, sizes.hidden)
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
 
     def remember(self, x: Tensor) -> Tensor:
         """The memory of x [B, S, hidden]: each head's keys, then its values, [B, 2 × heads, S, width]."""
@@ -52,7 +53,7 @@ class FeedForward(nn.Module):
         super().__init__()
         inner = _positive("inner", inner, 2 * sizes.hidden)
         self.up, self.down = nn.Linear(sizes.hidden, inner), nn.Linear(inner, sizes.hidden)
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.dropout(self.down(self.up(x).relu()))

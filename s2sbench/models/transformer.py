@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from s2sbench.models.dropout import Dropout
 from s2sbench.models.positions import PositionalEmbedding
 from s2sbench.models.sublayers import FeedForward, MultiHeadAttention
 from s2sbench.plugins.contract import Decoder, Encoded, Encoder, Sizes
@@ -31,7 +32,7 @@ class SelfAttention(Encoder):
     def __init__(self, sizes: Sizes, heads: int | None = None, inner: int | None = None) -> None:
         super().__init__()
         self.embedding = PositionalEmbedding(sizes.source_vocabulary, sizes.hidden)
-        self.dropout, self.norm = nn.Dropout(sizes.dropout), nn.LayerNorm(sizes.hidden)
+        self.dropout, self.norm = Dropout(sizes.dropout), nn.LayerNorm(sizes.hidden)
         self.layers = nn.ModuleList(_EncoderLayer(sizes, heads, inner) for _ in range(sizes.layers))
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Encoded:
@@ -74,7 +75,7 @@ class TransformerDecoder(Decoder):
     ) -> None:
         super().__init__()
         self.embedding = PositionalEmbedding(sizes.vocabulary, sizes.hidden)
-        self.dropout, self.norm = nn.Dropout(sizes.dropout), nn.LayerNorm(sizes.hidden)
+        self.dropout, self.norm = Dropout(sizes.dropout), nn.LayerNorm(sizes.hidden)
         self.layers: Any = nn.ModuleList(_DecoderLayer(sizes, heads, inner) for _ in range(sizes.layers))
         self.fc = nn.Linear(sizes.hidden, sizes.vocabulary)
         if tied:
