@@ -15,48 +15,97 @@ if TYPE_CHECKING:
     from s2sbench.errors import UsageError
     from s2sbench.experiment.evaluate import evaluate
     from s2sbench.experiment.run import run
+    from s2sbench.models.attention import AdditiveAttention, Attention, BilinearAttention
+    from s2sbench.models.attentional import Attentional
+    from s2sbench.models.bahdanau import Bahdanau
+    from s2sbench.models.bidirectional import Bidirectional
+    from s2sbench.models.both_ways import BothWays
+    from s2sbench.models.cells import Cells
     from s2sbench.models.encoder import RecurrentEncoder
+    from s2sbench.models.luong import Luong
+    from s2sbench.models.monotonic import Monotonic
+    from s2sbench.models.pointer import Pointer
+    from s2sbench.models.positions import PositionalEmbedding, sinusoids
     from s2sbench.models.recurrent import Recurrent
     from s2sbench.models.standard import Peeky, PeekyOutput, Standard
+    from s2sbench.models.sublayers import FeedForward, MultiHeadAttention
+    from s2sbench.models.transformer import SelfAttention, TransformerDecoder
     from s2sbench.plugins.contract import Decoder, Encoded, Encoder, Sizes
+    from s2sbench.plugins.presets import Preset
     from s2sbench.store.results import Results
 
 # Imported on first use, since most of them bring torch with them.
 _HOMES = {
+    "AdditiveAttention": "models.attention",
+    "Attention": "models.attention",
+    "Attentional": "models.attentional",
+    "Bahdanau": "models.bahdanau",
+    "Bidirectional": "models.bidirectional",
+    "BilinearAttention": "models.attention",
+    "BothWays": "models.both_ways",
+    "Cells": "models.cells",
     "Decoder": "plugins.contract",
     "Encoded": "plugins.contract",
     "Encoder": "plugins.contract",
+    "FeedForward": "models.sublayers",
     "Hypothesis": "_core",
+    "Luong": "models.luong",
+    "Monotonic": "models.monotonic",
+    "MultiHeadAttention": "models.sublayers",
     "Peeky": "models.standard",
     "PeekyOutput": "models.standard",
+    "Pointer": "models.pointer",
+    "PositionalEmbedding": "models.positions",
+    "Preset": "plugins.presets",
     "Recurrent": "models.recurrent",
     "RecurrentEncoder": "models.encoder",
     "Results": "store.results",
+    "SelfAttention": "models.transformer",
     "Sizes": "plugins.contract",
     "Standard": "models.standard",
+    "TransformerDecoder": "models.transformer",
     "Translator": "decoding.translator",
     "UsageError": "errors",
     "evaluate": "experiment.evaluate",
     "load": "decoding.loading",
     "run": "experiment.run",
+    "sinusoids": "models.positions",
 }
 __all__ = [
+    "AdditiveAttention",
+    "Attention",
+    "Attentional",
+    "Bahdanau",
+    "Bidirectional",
+    "BilinearAttention",
+    "BothWays",
+    "Cells",
     "Decoder",
     "Encoded",
     "Encoder",
+    "FeedForward",
     "Hypothesis",
+    "Luong",
+    "Monotonic",
+    "MultiHeadAttention",
     "Peeky",
     "PeekyOutput",
+    "Pointer",
+    "PositionalEmbedding",
+    "Preset",
     "Recurrent",
     "RecurrentEncoder",
     "Results",
+    "SelfAttention",
     "Sizes",
     "Standard",
+    "TransformerDecoder",
     "Translator",
     "UsageError",
     "evaluate",
     "load",
     "run",
+    "sinusoids",
 ]
 
 

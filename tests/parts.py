@@ -25,6 +25,17 @@ class Bag(Encoder):
         return Encoded([], self.embedding(ids), real(ids, lengths))
 
 
+class Scaled(Bag):
+    """With a buffer that is not among its stored weights."""
+
+    def __init__(self, sizes):
+        super().__init__(sizes)
+        self.register_buffer("scale", torch.arange(sizes.hidden) / 4, persistent=False)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Encoded:
+        return Encoded([], self.embedding(ids) * self.scale, real(ids, lengths))
+
+
 class Stock(Bag):
     def __init__(self, sizes):
         super().__init__(sizes)

@@ -14,17 +14,18 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 def test_the_plugin_tutorial_goes_from_an_empty_folder_to_a_result(tmp_path):
-    (tmp_path / "idea.py").write_text(blocks("docs/plugins.md", "python")[0])
+    (tmp_path / "idea.py").write_text("\n\n".join(blocks("docs/plugins.md", "python")))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = blocks("docs/plugins.md", "sh")[0]
+    script = "".join(blocks("docs/plugins.md", "sh"))
     done = subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert "ok   scriptable" in done.stdout
+    assert done.stdout.startswith("".join(blocks("docs/plugins.md", "text")))
     assert [variant["name"] for variant in Results.read(tmp_path / "trial")["variants"]] == [
         "baseline",
         "twice+Mean(weight=0.5)",
+        "Window+fading",
     ]
 
     # What installing its pyproject.toml would leave, without the download of a build backend.
@@ -35,7 +36,10 @@ def test_the_plugin_tutorial_goes_from_an_empty_folder_to_a_result(tmp_path):
         f"[{group}]\n{name} = {value}\n" for group, points in groups.items() for name, value in points.items()
     ]
     (tmp_path / "idea-0.1.dist-info/entry_points.txt").write_text("".join(entries))
-    assert "ok   padding" in cli("plugins", "check", "mean(weight=2)", env={"PYTHONPATH": str(tmp_path)})[0]
+    env = {"PYTHONPATH": str(tmp_path)}
+    assert "ok   padding" in cli("plugins", "check", "mean(weight=2)", env=env)[0]
+    listed = cli("plugins", env=env)[0]
+    assert all(re.search(rf"{part} +idea", listed) for part in ("window +encoder", "fading +loss"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

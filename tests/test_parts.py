@@ -15,11 +15,11 @@ from s2sbench.data.tokenizers import Characters, Tagged
 from s2sbench.data.vocabulary import BOS, EOS, UNK, Vocabulary
 from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.export import export
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.loading import Member, open_member
 from s2sbench.measure.accuracy import References
 from s2sbench.measure.flops import count_flops
 from s2sbench.measure.quality import decode
-from s2sbench.models.seq2seq import build_model, weights_of
+from s2sbench.models.seq2seq import build_model, restore_model, weights_of
 from s2sbench.plugins.check import check_plugin
 from s2sbench.plugins.plugin import parse_plugin
 from s2sbench.training.captured import CapturedGradients
@@ -68,6 +68,11 @@ def test_a_fault_is_explained_at_the_plugins_own_line(name, check, explanation, 
     )
 
 
+def test_the_built_ins_and_their_blocks_are_public():
+    assert all(getattr(s2sbench, name).__name__ == name for name in s2sbench.__all__)
+    assert parse_plugin("pointer").code() is s2sbench.Pointer
+
+
 def test_a_run_checks_its_encoders_and_losses(pairs_file):
     plan = plan_for(pairs_file, variants=["baseline", f"{PARTS}:Narrow", f"{PARTS}:summed"])
     assert [failure["variant"] for failure in plan.failures] == ["Narrow", "summed"]
@@ -106,7 +111,7 @@ def test_any_pair_searches_as_it_is_forced_even_on_an_empty_source(encoder, deco
             assert found.score == pytest.approx(forced_score(member.module, source, found), abs=1e-4)
 
 
-@pytest.mark.parametrize("variant", [f"{PACKED}+{GROWING}", f"{BAG}+{PARTS}:Unpacks"])
+@pytest.mark.parametrize("variant", [f"{PACKED}+{GROWING}", f"{PARTS}:Scaled+{PARTS}:Unpacks"])
 def test_exports_ensembles_and_the_device_path_agree_with_eager(variant, tmp_path):
     member, sources = random_member(variant), random_sources(6)
     export(member, tmp_path / "model.pt")
@@ -120,6 +125,13 @@ def test_exports_ensembles_and_the_device_path_agree_with_eager(variant, tmp_pat
     ):
         assert [best.ids for (best,) in found] == [best.ids for best in expected]
         assert [best.score for (best,) in found] == pytest.approx([best.score for best in expected], abs=1e-4)
+
+
+def test_an_exports_weights_fit_its_python_model(tmp_path):
+    member = random_member(f"{PARTS}:Scaled")
+    export(member, tmp_path / "model.pt")
+    restored = restore_model(member.config, open_member(tmp_path / "model.pt").weights)
+    torch.testing.assert_close(restored.state_dict(), member.module.state_dict())
 
 
 def test_a_plugin_is_called_by_one_thread_at_a_time():
@@ -159,7 +171,9 @@ def test_tokens_that_the_target_lacks_are_copied_everywhere(tmp_path):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("encoder", [STOCK, PACKED])
 def test_a_source_that_a_transform_empties_trains(pairs_file, encoder, precision):
-    job = job_for(pairs_file, variants=[f"{PARTS}:nothing+{encoder}"], train_precision=precision)
+    job = job_for(
+        pairs_file, variants=[f"{PARTS}:nothing+{encoder}+peeky+{EXTRAS}:focal"], train_precision=precision
+    )
     step, rows = job.training_step("cpu"), job.first_epoch()[0]
     assert step(rows, 0.003) > step(rows, 0.003) > 0
 

@@ -47,8 +47,11 @@ def fill_unknowns(
     ]
     for member in engine.copiers:
         for (row, ids), by_step in zip(outputs, votes, strict=True):
-            weights = engine.attention(member, sources[member][row], ids)
-            for place, token in _lacking(sources[member][row], configs[member]).items():
+            source = sources[member][row]
+            if not (lacking := _lacking(source, configs[member])):
+                continue
+            weights = engine.attention(member, source, ids)
+            for place, token in lacking.items():
                 for step, tally in by_step.items():
                     tally[token] += weights[step, place]
     for (_, ids), by_step in zip(outputs, votes, strict=True):

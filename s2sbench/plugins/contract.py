@@ -51,8 +51,9 @@ class Encoded(_EncodedFields):
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self[:]
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
-        return type(self)(**dict(zip(self._fields, self[:], strict=True)) | changes)
+    def _replace(self, **changes: Any) -> Self:
+        fields: dict[str, Any] = dict(zip(self._fields, self[:], strict=True))
+        return type(self)(**fields | changes)
 
 
 class Encoder(nn.Module):

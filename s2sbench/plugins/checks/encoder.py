@@ -29,7 +29,7 @@ class EncoderProbe(Probe):
     def shapes(self) -> None:
         encoded, hidden = self.encoded(padding=1), self.sizes.hidden
         expect(isinstance(encoded, Encoded), "`forward` must return Encoded(state, outputs, mask)")
-        state, outputs, mask = encoded
+        state, outputs, mask = encoded[:3]
         real = functional.pad(self.mask, (0, 1))
         expect(
             outputs.shape == (*real.shape, hidden),
