@@ -1,5 +1,7 @@
 """Each built-in part on its own, against its paper's equations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -110,6 +112,13 @@ def test_torchscript_computes_the_same(part):
         (torch.randint(9, (2, 3)), torch.tensor([3, 1])),
     )
     torch.testing.assert_close(scripting.script(model, "it")(*batch), model(*batch))
+
+
+@pytest.mark.parametrize("part", DECODERS)
+def test_training_differs_only_by_dropout(part):
+    decoder, tokens = build(part, replace(DEEP, dropout=0)), torch.randint(9, (2, 3))
+    start = decoder.start(random_encoded(DEEP, [4, 2]))
+    torch.testing.assert_close(decoder.train()(tokens, *start), decoder.eval()(tokens, *start))
 
 
 def test_the_transformers_options():

@@ -37,11 +37,15 @@ class MultiHeadAttention(nn.Module):
     def forward(self, x: Tensor, memory: Tensor, allowed: Tensor) -> Tensor:
         """x [B, T, hidden] reads the memory where `allowed`, which broadcasts to [B, heads, T, S]."""
         keys, values = memory.chunk(2, 1)
-        read = functional.scaled_dot_product_attention(self._queries(x), keys, values, allowed)
+        # In bf16, the CPU's fused kernel trains several times slower. Only long inputs need it, for memory.
+        if self.training and x.is_cpu and keys.size(2) <= 256:
+            read = self.weights(x, memory, allowed) @ values
+        else:
+            read = functional.scaled_dot_product_attention(self._queries(x), keys, values, allowed)
         return self.dropout(self.out(read.transpose(1, 2).flatten(2)))
 
     def weights(self, x: Tensor, memory: Tensor, allowed: Tensor) -> Tensor:
-        """[B, heads, T, S]: those of `forward`, whose fused kernel does not give them."""
+        """[B, heads, T, S]"""
         scores = self._queries(x) @ memory[:, : self.heads].transpose(2, 3) / math.sqrt(memory.size(3))
         return scores.masked_fill(~allowed, float("-inf")).softmax(3)
 
