@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from s2sbench.models.bidirectional import Bidirectional
     from s2sbench.models.both_ways import BothWays
     from s2sbench.models.cells import Cells
+    from s2sbench.models.dropout import Dropout
     from s2sbench.models.encoder import RecurrentEncoder
     from s2sbench.models.luong import Luong
     from s2sbench.models.monotonic import Monotonic
@@ -45,6 +46,7 @@ _HOMES = {
     "BothWays": "models.both_ways",
     "Cells": "models.cells",
     "Decoder": "plugins.contract",
+    "Dropout": "models.dropout",
     "Encoded": "plugins.contract",
     "Encoder": "plugins.contract",
     "FeedForward": "models.sublayers",
@@ -81,6 +83,7 @@ __all__ = [
     "BothWays",
     "Cells",
     "Decoder",
+    "Dropout",
     "Encoded",
     "Encoder",
     "FeedForward",

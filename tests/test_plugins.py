@@ -104,7 +104,7 @@ def test_transforms_compose_in_order_and_decoders_are_alternatives():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("peeki", "Did you mean 'peeky'.*Known: .*forward, peeky"),
+        ("peeki", "Did you mean 'peeky'.*Known: .*forward, .*peeky"),
         ("peeky+peeky-output", "one decoder"),
         (f"{EXTRAS}:repeat(time=2)", "Did you mean 'times='"),
         (f"{EXTRAS}:repeat(times=many)", "must be of type int"),
