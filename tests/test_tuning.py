@@ -29,7 +29,7 @@ def test_the_range_grows_until_the_best_rate_lies_inside_it(best):
     assert len(rates) == 5 or abs(best) >= 1.5
 
 
-@pytest.mark.parametrize(("below", "chosen", "count"), [(0.9, 0.5, 5), (0.96, 0.25, 6)])
+@pytest.mark.parametrize(("below", "chosen", "count"), [(0.7, 0.5, 5), (0.85, 0.25, 6)])
 def test_a_short_trial_yields_to_the_next_rate_down_if_that_came_close(below, chosen, count):
     scores = {0.25: below, 0.5: 1}
     trials, found = search_with(

@@ -18,7 +18,7 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     },
 }  # fmt: skip
 
-_WITH_MUON = {"schedule": "linear", "weight_decay": 0.1, "label_smoothing": 0.1}
+_WITH_MUON = {"schedule": "linear", "label_smoothing": 0.1}
 #: Adam and SGD, at a constant rate, need more steps.
 _WITHOUT_MUON: dict[str, dict[str, Any]] = {
     "addition": {"epochs": 10},
@@ -30,9 +30,12 @@ _WITHOUT_MUON: dict[str, dict[str, Any]] = {
 
 def suggest_sizes(pairs: int, symbolic: bool) -> dict[str, Any]:
     """For this many training pairs. Symbolic targets, such as sums or phonemes, are not sentences."""
-    sizes = {"embed": 32, "hidden": 128, "bucket": 1} if symbolic else {"embed": 256, "hidden": 256}
+    sizes: dict[str, Any] = {"embed": 256, "hidden": 256, "dropout": 0.3}
+    if symbolic:
+        sizes = {"embed": 32, "hidden": 128, "dropout": 0.1, "bucket": 1}
     if pairs > 200_000:
-        sizes |= {"hidden": 512, "layers": 2}
+        sizes |= {"hidden": 512, "layers": 2, "dropout": 0.1}
+    sizes["weight_decay"] = 0.3 if pairs <= 50_000 else 0.1
     # Small data gets smaller batches and more epochs, towards some 3,500 steps.
     batch_size = min(128, max(8, pairs // 800 * 8))
     epochs = min(40, max(5, round(3500 * batch_size / pairs)))
@@ -42,5 +45,7 @@ def suggest_sizes(pairs: int, symbolic: bool) -> dict[str, Any]:
 def suited_to(optimizer: str, task: str | None) -> dict[str, Any]:
     """What overrides the defaults of a task, or of a user's own pairs."""
     if optimizer == "muon":
-        return _WITH_MUON
-    return next((found for family, found in _WITHOUT_MUON.items() if (task or "").startswith(family)), {})
+        return _WITH_MUON | ({"weight_decay": 0.1} if task else {})
+    if not task:
+        return {"dropout": 0.0, "weight_decay": 0.0}
+    return next((found for family, found in _WITHOUT_MUON.items() if task.startswith(family)), {})

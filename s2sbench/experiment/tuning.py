@@ -15,7 +15,7 @@ MOST_COMBINATIONS = 64
 _FIRST_RATES = 0.25, 0.5, 1, 2, 4  # Times the default.
 _MOST_RATES = 12
 _SHARE, _FEWEST_STEPS = 0.25, 300  # A short trial's part of the budget; fewer steps say little.
-_CLOSE = 0.95
+_CLOSE = 0.8
 _TRIAL_SEED = 1 << 30  # No model of the table has it, so a lucky trial flatters none.
 
 Point = tuple[Change, ...]  # The settings of one trial.
@@ -61,7 +61,7 @@ class Search:
         return max(rates, key=lambda rate: merits[self._rate_trial(rate)], default=self.rate)
 
     def _chosen_rate(self, rates: list[float], merits: Merits) -> float:
-        """Longer training suits a lower rate, so the next one down wins if its short trial came close."""
+        """Longer training suits a lower rate, so the next one down wins unless its trial lags far behind."""
         best = self._best_rate(rates, merits)
         if not self.is_short or best / 2 not in rates:
             return best
