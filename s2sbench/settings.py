@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeVar
 from s2sbench._core import MAX_BEAM, MAX_LENGTH, MAX_THREADS
 from s2sbench.data.settings import DataSettings
 from s2sbench.errors import UsageError, unknown
+from s2sbench.plugins import objects
 from s2sbench.values import convert, option
 
 Cell = Literal["lstm", "gru", "rnn"]
-Metric = Literal["exact_match", "token_accuracy", "bleu", "chrf", "word_error", "token_error"]
 Group = TypeVar("Group")
 DEFAULT_BEAM, DEFAULT_BATCH = 5, 64  # Of decoding.
 
@@ -44,7 +44,11 @@ class TrainSettings:
     clip: float = option(5.0, "The cap on the gradient's norm.", 1e-9)
     average: float = option(0.08, "Average the weights over this share of the latest steps.", 0, 1)
     patience: int | None = option(None, "Stop after N epochs without a better validation score.", 1)
-    metric: Metric = option("bleu", "The main metric: it picks the epoch and decides verdicts.")
+    metric: str = option(
+        "bleu",
+        "The main metric: it picks the epoch and decides verdicts. One of exact_match, token_accuracy, bleu, "
+        "chrf, word_error and token_error, or a plugin.",
+    )
     train_precision: Literal["auto", "fp32", "bf16"] = option("auto", "auto is bf16 where hardware has it.")
 
     @property
@@ -62,6 +66,9 @@ class RunSettings:
     tune: tuple[str, ...] = option((), "Search these values too, for each variant: dropout=0,0.1,0.3.")
     no_tune: bool = option(False, "Train at the default learning rate, without trials.")
     baseline: str | None = option(None, "The variant that the others are set against.")
+    extra_metrics: tuple[str, ...] = option((), "Score by these metrics too, as further columns.")
+    init_from: Path | None = option(None, "Start from this stored model's weights, sizes and tokens.")
+    defaults: tuple[str, ...] = option((), "Settings that give way to a preset's own: hidden=128,layers=1.")
     seeds: int = option(3, "Models trained for each variant.", 1, 100)
     first_seed: int = option(0, "Count seeds from N, to repeat a run with fresh ones.", 0, 1_000_000)
     match_parameters: bool = option(False, "Size each variant to the baseline's parameter count.")
@@ -108,7 +115,8 @@ ROW_SETTINGS = (*TUNABLE_SETTINGS, "train_precision", *TOKEN_SETTINGS, *DECODING
 #: Those that `evaluate` takes.
 EVALUATION_SETTINGS = (
     "test", "test_source", "test_target", *LAYOUT_SETTINGS,
-    "plugins", *DECODING_SETTINGS, "ensemble", "evaluate_on", "out", "device", "threads", "executor",
+    "plugins", "extra_metrics", *DECODING_SETTINGS, "ensemble", "evaluate_on",
+    "out", "device", "threads", "executor",
 )  # fmt: skip
 
 #: Ways to say one thing. A flag of one way overrides the others in a file.
@@ -173,6 +181,10 @@ def _checked(name: str, value: Any, several: bool) -> dict[str, Any]:
         return {"no_tune": not value}
     if name in ("tune", "vary") and isinstance(value, Mapping):
         value = [f"{key}={','.join(map(str, values))}" for key, values in value.items()]
+    if name in ("plugins", "variants", "extra_metrics", "task") and not isinstance(value, str):
+        value = objects.as_texts(value)
+    if name in ("metric", "baseline"):
+        value = objects.as_text(value)
     if name in ("task", "tune", "vary") and isinstance(value, list | tuple):
         value = ",".join(map(str, value))
     return {name: convert(flag(name), value, FIELDS[name].type, *FIELDS[name].metadata["range"])}

@@ -1,20 +1,34 @@
 def command() -> None:
     """List the named tasks, and the suites of them."""
-    from s2sbench.data.tasks import SUITES, TASKS
+    from s2sbench.data import named
+    from s2sbench.errors import UsageError
+    from s2sbench.measure.accuracy import parse_metric
+    from s2sbench.plugins.registry import installed
     from s2sbench.report.terminal import make_console, plain, table
     from s2sbench.store.metrics import METRICS
 
-    in_suites = {name for names in SUITES.values() for name in names}
-    listed = {name: task for name, task in TASKS.items() if name not in in_suites}
-    listed |= {suite: TASKS[names[0]] for suite, names in SUITES.items()}
-    rows = []
-    for name, task in listed.items():
-        count = f"A suite of {len(SUITES[name])} tasks, each " if name in SUITES else ""
-        model = "{layers} × {hidden}, {epochs} epochs".format(**task.defaults)
-        metric = METRICS[task.defaults["metric"]].label
-        rows.append([name, f"{count}{task.summary} ({task.credit})", f"{model}; {metric}"])
+    def described(members: list[str]) -> list[str]:
+        task = named.find_task(members[0])
+        defaults = named.task_defaults(task)
+        count = f"A suite of {len(members)} tasks, each " * (len(members) > 1)
+        model = "{layers} × {hidden}, {epochs:g} epochs"
+        suited = [model.format(**defaults)] if {"layers", "hidden", "epochs"} <= defaults.keys() else []
+        suited += [METRICS[parse_metric(defaults["metric"])].label] if "metric" in defaults else []
+        return [count + task.summary + f" ({task.credit})" * bool(task.credit), "; ".join(suited)]
+
+    rows: dict[str, list[str]] = {}
+    suites: dict[str, list[str]] = {}
+    for name in [entry.name for entry in installed() if entry.kind == "task"]:
+        try:
+            members = named.members(name)
+            rows[name] = [name, *described(members)]
+            suites |= {name: members} if len(members) > 1 else {}
+        except UsageError as error:  # A broken package stops only itself.
+            rows[name] = [name, str(error), ""]
+    own = {member for suite, members in suites.items() for member in members if member.startswith(suite)}
     console = make_console()
-    console.print(table(["task", "data", "defaults"], rows, 3), "")
-    for suite, names in SUITES.items():
-        endings = ", ".join(name.removeprefix(f"{suite}-") for name in names)
-        console.print(plain(f"One task of {suite} is {suite}-NAME, with NAME one of {endings}."))
+    console.print(
+        table(["task", "data", "defaults"], [rows[name] for name in rows if name not in own], 3), ""
+    )
+    for suite, members in suites.items():
+        console.print(plain(f"The tasks of {suite} are {', '.join(members)}."))

@@ -13,14 +13,14 @@ from s2sbench._core import MAX_LENGTH
 from s2sbench.data import kinds, splits
 from s2sbench.data.batches import Sentences
 from s2sbench.data.defaults import suggest_sizes
+from s2sbench.data.named import find_task, read_task, task_defaults
 from s2sbench.data.notes import changed_defaults, reused_validation, validation_caution
 from s2sbench.data.pairs import Pair, Reading
 from s2sbench.data.readers import SPLITS, read_files
 from s2sbench.data.suggest import are_tagged_words, choose_tokenizer
-from s2sbench.data.tasks import TASKS
 from s2sbench.data.tokenizers import Characters, Tagged, Tokenizer, make_tokenizer
 from s2sbench.data.vocabulary import Vocabulary
-from s2sbench.errors import UsageError, unknown
+from s2sbench.errors import UsageError
 from s2sbench.settings import LAYOUT_SETTINGS, RECIPES, DataSettings, build, flag
 
 _SIDES = ("source", "target")
@@ -76,14 +76,10 @@ def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """What the recipe and the task set, the recipe winning."""
     has_files = any(isinstance(value, Path) for value in vars(build(DataSettings, given)).values())
     task = given.get("task", None if has_files else "addition")
-    if task is not None and task not in TASKS:
-        raise unknown("task", task, TASKS)
-    found = {"task": task, **(TASKS[task].defaults if task else {})}
+    found = {"task": task, **(task_defaults(find_task(task)) if task else {})}
     if given.get("swap") and task:
-        found["source_tokenizer"], found["target_tokenizer"] = (
-            found["target_tokenizer"],
-            found["source_tokenizer"],
-        )
+        names = "source_tokenizer", "target_tokenizer"
+        found |= {new: found.get(old, "auto") for old, new in (names, names[::-1])}
     return found | RECIPES.get(given.get("recipe", ""), {})
 
 
@@ -93,7 +89,7 @@ def read(settings: DataSettings) -> dict[str, Reading]:
     if bool(settings.task) == ("train" in readings):
         raise UsageError("give either --task, or training files with --train or --train-source.")
     if settings.task:
-        readings = TASKS[settings.task].read() | readings
+        readings = read_task(find_task(settings.task)) | readings
     train = readings["train"]
     if settings.max_pairs:
         train.pairs, train.unused = train.pairs[: settings.max_pairs], len(train.pairs[settings.max_pairs :])
@@ -137,7 +133,11 @@ def _split_keys(pairs: Sequence[Pair], settings: DataSettings) -> Sequence[str]:
     sources = [source for source, _ in pairs]
     if settings.split == "random":
         return [f"{i} {source}" for i, source in enumerate(sources)]
-    return sources if settings.task and TASKS[settings.task].parts_near_duplicates else splits.groups(sources)
+    return (
+        sources
+        if settings.task and find_task(settings.task).parts_near_duplicates
+        else splits.groups(sources)
+    )
 
 
 def _tagged_sides(reading: Reading) -> list[bool]:
@@ -163,7 +163,8 @@ def _vocabulary(
 
 
 def _notes_on_defaults(corpus: Corpus, train: Reading, settings: DataSettings) -> list[str]:
-    notes, usual = [], TASKS[settings.task].defaults if settings.task else corpus.suggested_settings()
+    notes = []
+    usual = task_defaults(find_task(settings.task)) if settings.task else corpus.suggested_settings()
     if not settings.task:
         notes.append(f"default metric: {corpus.kind.metric}, since the targets are {corpus.kind.description}")
         count = len(corpus.splits["train"])
@@ -178,7 +179,16 @@ def _notes_on_defaults(corpus: Corpus, train: Reading, settings: DataSettings) -
     return notes
 
 
-def load_corpus(settings: DataSettings) -> Corpus:
+def _extended(vocabulary: Vocabulary, i: int, train: list[Pair], settings: DataSettings) -> Vocabulary:
+    """Its tokens keep their ids, and those that it lacks follow, as far as the settings allow."""
+    size, known = getattr(settings, f"{_SIDES[i]}_vocabulary"), vocabulary.tokens
+    found = Vocabulary.build(vocabulary.tokenizer, (pair[i] for pair in train), size, settings.min_count)
+    tokens = list(dict.fromkeys(known + found.tokens))
+    return Vocabulary(vocabulary.tokenizer, tokens[: max(size or limits.VOCABULARY, len(known))])
+
+
+def load_corpus(settings: DataSettings, inherited: Sequence[Vocabulary] = ()) -> Corpus:
+    """`inherited` are a stored model's source and target vocabularies, to be extended."""
     readings = read(settings)
     names = settings.source_tokenizer, settings.target_tokenizer
     cleaners = [make_tokenizer("tutorial" if name == "tutorial" else "spaces") for name in names]
@@ -191,7 +201,12 @@ def load_corpus(settings: DataSettings) -> Corpus:
 
     train = readings["train"]
     tagged = _tagged_sides(train)
-    source, target = (_vocabulary(i, pairs, tagged, settings, notes) for i in range(2))
+    source, target = (
+        _extended(inherited[i], i, pairs["train"], settings)
+        if inherited
+        else _vocabulary(i, pairs, tagged, settings, notes)
+        for i in range(2)
+    )
     for split, reading in readings.items():
         limit = limits.TRAINING_TOKENS if split == "train" else MAX_LENGTH
         _check_lengths(reading, (source.tokenizer, target.tokenizer), limit)
@@ -200,7 +215,8 @@ def load_corpus(settings: DataSettings) -> Corpus:
     heading = next((reading.heading for reading in readings.values() if reading.heading), None)
     layout = {name: getattr(settings, name) for name in LAYOUT_SETTINGS} | {"heading": heading}
     by_split = {split: pairs[split] for split in SPLITS}
-    corpus = Corpus(settings.task or train.name, by_split, source, target, notes, kind, layout)
+    name = find_task(settings.task).name if settings.task else train.name
+    corpus = Corpus(name, by_split, source, target, notes, kind, layout)
     corpus.notes += _notes_on_defaults(corpus, train, settings)
     return corpus
 

@@ -12,7 +12,7 @@ TokenizerName = Literal["auto", "words", "spaces", "chars", "jamo", "tagged", "s
 
 @dataclass(frozen=True)
 class DataSettings:
-    task: str | None = option(None, "A named task; `s2sbench tasks` lists them. Default: addition.")
+    task: str | None = option(None, "One of `s2sbench tasks`, or FILE.py:name. Default: addition.")
     train: Path | None = option(None, "A file of pairs: TSV, CSV, JSON, Parquet or xlsx, compressed or not.")
     valid: Path | None = option(None, "Validation pairs. Default: cut from the training pairs.")
     test: Path | None = option(None, "Test pairs. Default: cut from the training pairs.")

@@ -1,7 +1,6 @@
 """Named tasks: where their pairs come from, and the settings that suit them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,17 +12,9 @@ from s2sbench.data.parallel import read_parallel
 from s2sbench.data.readers import read_pairs
 from s2sbench.data.settings import DataSettings
 from s2sbench.data.text import read_lines
+from s2sbench.plugins.task import Suite, Task
 
 _PLAIN_TSV = DataSettings(separator="\t", quoting=False, header=False)
-
-
-@dataclass(frozen=True)
-class Task:
-    summary: str
-    credit: str
-    read: Callable[[], dict[str, Reading]]
-    defaults: dict[str, Any]
-    parts_near_duplicates: bool = False  # For a split that published scores rest on.
 
 
 def _generate(make: Callable[[], list[Pair]]) -> dict[str, Reading]:
@@ -66,22 +57,22 @@ def _defaults(family: str, source: str, target: str, metric: str) -> dict[str, A
 
 def _multi30k_task(summary: str, source: str, target: str) -> Task:
     defaults = {"min_count": 2} | _defaults("multi30k", "spaces", "spaces", "bleu")
-    return Task(summary, "Elliott et al. 2016, 2017", partial(_multi30k, source, target), defaults)
+    return Task(partial(_multi30k, source, target), defaults, summary, "Elliott et al. 2016, 2017")
 
 
 def _scan_task(summary: str, stem: str) -> Task:
     defaults = _defaults("scan", "spaces", "spaces", "exact_match")
     read = partial(_marked, f"scan/tasks_{{}}_{stem}.txt", "IN:", "OUT:")
-    return Task(f"Commands to actions; {summary}", "Lake and Baroni 2018; BSD", read, defaults)
+    return Task(read, defaults, f"Commands to actions; {summary}", "Lake and Baroni 2018; BSD")
 
 
 def _g2p_tasks(size: str, words: int, languages: str) -> dict[str, Task]:
     return {
         f"g2p-{size}-{language}": Task(
-            f"{words:,} words to phones",
-            "SIGMORPHON 2021, from Wiktionary; CC BY-SA 3.0",
             partial(_g2p, f"g2p/{size}/{language}"),
             _defaults(f"g2p-{size}", "jamo" if language == "kor" else "chars", "spaces", "word_error"),
+            f"{words:,} words to phones",
+            "SIGMORPHON 2021, from Wiktionary; CC BY-SA 3.0",
         )
         for language in languages.split()
     }
@@ -95,37 +86,39 @@ _G2P = {
 #: Tasks that are run together, and whose scores are averaged.
 SUITES: dict[str, tuple[str, ...]] = {suite: tuple(tasks) for suite, tasks in _G2P.items()}
 
-TASKS = {
+#: The entry points name this dictionary.
+TASKS: dict[str, Task | Suite] = {
     "addition": Task(
-        "50,000 sums of numbers up to 999",
-        "generated",
         partial(_generate, generated.addition),
         _defaults("addition", "chars", "chars", "exact_match"),
+        "50,000 sums of numbers up to 999",
+        "generated",
     ),
     "dates": Task(
-        "50,000 dates, from many spellings to ISO",
-        "generated",
         partial(_generate, generated.dates),
         _defaults("dates", "chars", "chars", "exact_match"),
+        "50,000 dates, from many spellings to ISO",
+        "generated",
     ),
     "tatoeba-fra": Task(
-        "33,000 short sentences, English to French",
-        "tatoeba.org's contributors and manythings.org; CC BY 2.0",
         _tatoeba,
         _defaults("tatoeba-fra", "tutorial", "tutorial", "bleu"),
+        "33,000 short sentences, English to French",
+        "tatoeba.org's contributors and manythings.org; CC BY 2.0",
         parts_near_duplicates=True,
     ),
     "multi30k-de-en": _multi30k_task("29,000 image captions, German to English", "de", "en"),
     "multi30k-en-fr": _multi30k_task("29,000 image captions, English to French", "en", "fr"),
     "cmudict": Task(
-        "114,000 English words to phonemes",
-        "Carnegie Mellon University; BSD",
         partial(_marked, "cmudict/cmudict-0.7b.{}", "", "  "),
         _defaults("cmudict", "chars", "spaces", "word_error"),
+        "114,000 English words to phonemes",
+        "Carnegie Mellon University; BSD",
     ),
     "scan-simple": _scan_task("a random split", "simple"),
     "scan-length": _scan_task("tested on longer ones", "length"),
     "scan-jump": _scan_task("'jump' is trained only alone", "addprim_jump"),
+    **{suite: Suite(names) for suite, names in SUITES.items()},
     **_G2P["g2p-low"],
     **_G2P["g2p-medium"],
 }

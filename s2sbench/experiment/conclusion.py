@@ -24,7 +24,7 @@ from s2sbench.store import files
 from s2sbench.store.held_out import read_trained
 from s2sbench.store.models import read_config
 from s2sbench.store.records import Failure, VariantRecord
-from s2sbench.store.results import Results
+from s2sbench.store.results import Results, shared_metrics
 from s2sbench.store.rows import TrainedRow
 
 TIMING = "the time phase"  # In place of a row's name, when that fails.
@@ -129,11 +129,14 @@ def _keep_earlier_rows(results: Results) -> None:
     outputs = {
         record["seeds"][0]["hypotheses"] for record in results.variants
     }  # Of a row with a new label too.
+    alike = shared_metrics(earlier, results)
     for record in earlier.variants:
         paths = [seed[key] for seed in record["seeds"] for key in ("hypotheses", "statistics")]
         is_other = record["name"] not in asked and record["seeds"][0]["hypotheses"] not in outputs
         if is_other and all((results.folder / path).exists() for path in paths):
             results.variants.append(record | {"kept": True})
+            for entry in (record, *filter(None, [record.get("ensemble")])):
+                entry["metrics"] = {name: v for name, v in entry["metrics"].items() if name in alike}
     if not results["settings"]["baseline"] and any(
         v["name"] == earlier["baseline"] for v in results.variants
     ):
@@ -168,6 +171,7 @@ def conclude(
         },
         "metric": metric,
         "beam_metric": assignment.beam_metric,
+        "plugin_metrics": {name: name.to_json() for name in assignment.plugin_metrics},
         "speed": speed,
         "signatures": references.signatures(),
         "environment": _environment(device),
@@ -176,7 +180,7 @@ def conclude(
         "cautions": origin.cautions,
         "runs": {},
     }
-    results = Results.of(values, assignment.folder)
+    results = Results.of(values, assignment.folder, assignment.plugin_metrics)
     _keep_earlier_rows(results)
     evidence = {
         v["name"]: [verdicts.Evidence.read(v, results.folder, metric, metric)] for v in results.variants

@@ -1,7 +1,7 @@
 """`evaluate`: a run's models, scored again without training."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,14 @@ from s2sbench.executors.local import LocalExecutor
 from s2sbench.experiment import suite
 from s2sbench.experiment.conclusion import TIMING, Origin, conclude, score_rows, time_rows
 from s2sbench.experiment.scoring import Assignment
-from s2sbench.plugins.plugin import parse_plugins
-from s2sbench.report.html import publish
+from s2sbench.measure.accuracy import parse_metric
+from s2sbench.plugins.plugin import Plugin, parse_plugins
+from s2sbench.plugins.registry import PARTS
+from s2sbench.report import notebook
 from s2sbench.settings import DECODING_SETTINGS, RunSettings
 from s2sbench.store import runs
 from s2sbench.store.held_out import read_held_out
+from s2sbench.store.metrics import PluginMetric
 from s2sbench.store.models import ModelConfig, read_config
 from s2sbench.store.results import Results
 from s2sbench.store.rows import TrainedRow, trained_rows
@@ -39,7 +42,12 @@ def _rows(earlier: Results) -> list[TrainedRow]:
     """Those of the results, and then any other that the folder holds."""
     rows = [
         TrainedRow(
-            v["name"], v["parts"], v["changes"], v["tuning"], {s["seed"]: s["model"] for s in v["seeds"]}
+            v["name"],
+            v["parts"],
+            v["changes"],
+            v["tuning"],
+            {s["seed"]: s["model"] for s in v["seeds"]},
+            v.get("settings", {}),
         )
         for v in earlier.variants
     ]
@@ -69,6 +77,23 @@ def _usable(rows: list[TrainedRow], earlier: Results, plugins: Any, cautions: li
     return usable
 
 
+def _plugin_metrics(
+    earlier: Results, added: Sequence[str], plugins: list[Plugin], cautions: list[str]
+) -> dict[str, PluginMetric]:
+    """The run's own, with their code, and those `added`. Only the main one cannot be left out or replaced."""
+    new = {str(name): name for name in map(parse_metric, added) if isinstance(name, PluginMetric)}
+    named, found = plugins + [name.plugin for name in new.values()], {}
+    for key, name in earlier.metrics.items():
+        if isinstance(name, PluginMetric):
+            try:
+                found[key] = PluginMetric.of(name.plugin.with_code(named, earlier.folder), name.scale)
+            except UsageError as error:
+                if name == earlier["metric"]:
+                    raise
+                cautions += [f"{name} was not scored again: {error}"] * (key not in new)
+    return found | new
+
+
 def _hold(folder: Path, stack: ExitStack) -> None:
     try:
         stack.enter_context(runs.locked(folder))
@@ -80,13 +105,15 @@ def _hold(folder: Path, stack: ExitStack) -> None:
         ) from error
 
 
-def _evaluate_run(earlier: Results, given: Mapping[str, Any], executor: Executor) -> Results:
-    folder, plugins = earlier.folder, parse_plugins(given.get("plugins", ()))
+def _evaluate_run(earlier: Results, given: Mapping[str, Any], executor: Executor) -> notebook.Results:
+    folder, plugins = earlier.folder, parse_plugins(given.get("plugins", ()), [*PARTS, "metric"])
     cautions = [text for text in earlier["cautions"] if " was not scored again: " not in text]
     if not (folder / runs.EXPERIMENT).exists() or not (
         rows := _usable(_rows(earlier), earlier, plugins, cautions)
     ):
         raise UsageError(f"{folder} is not a run's folder with trained models.")
+    metrics = _plugin_metrics(earlier, given.get("extra_metrics", ()), plugins, cautions)
+    metric = metrics.get(earlier["metric"], earlier["metric"])
     # An earlier `evaluate` has left its own decoding in the results, but not in the run's settings.
     usual = options.build(RunSettings, options.given({"config": folder / runs.SETTINGS}))
     settings = earlier["settings"] | {name: getattr(usual, name) for name in (*DECODING_SETTINGS, "ensemble")}
@@ -113,7 +140,15 @@ def _evaluate_run(earlier: Results, given: Mapping[str, Any], executor: Executor
         _hold(out, stack)
         chosen = options.build(RunSettings, settings)
         assignment = Assignment(
-            split, pairs, earlier["metric"], chosen, usual, folder.absolute(), out.absolute(), plugins
+            split,
+            pairs,
+            metric,
+            chosen,
+            usual,
+            folder.absolute(),
+            out.absolute(),
+            plugins,
+            [*metrics.values()],
         )
         records, failures = score_rows(assignment, rows, executor)
         if failures:
@@ -131,10 +166,10 @@ def _evaluate_run(earlier: Results, given: Mapping[str, Any], executor: Executor
             raise UsageError(f"{origin.failures[-1]['error']}. The results stay as they were.")
         results = conclude(assignment, records, speed, origin, executor.hardware.device)
         results.folder = out
-        return publish(results)
+        return notebook.publish(results)
 
 
-def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
+def evaluate(folder: str | os.PathLike[str], **settings: Any) -> notebook.Results:
     """Scores a run's models again, without training: on its test split, or on the `test` file."""
     if extra := settings.keys() - set(options.EVALUATION_SETTINGS):
         raise UsageError(f"evaluate takes {', '.join(options.EVALUATION_SETTINGS)}; not {', '.join(extra)}.")
@@ -153,4 +188,4 @@ def evaluate(folder: str | os.PathLike[str], **settings: Any) -> Results:
         }
         asked = options.given({"config": earlier.folder / runs.SETTINGS}, several=True)
         data_sets = {name: asked[name] for name in ("task", *options.FILE_SETTINGS) if name in asked}
-        return publish(suite.average(each, data_sets, out))
+        return notebook.publish(suite.average(each, data_sets, out))

@@ -15,16 +15,18 @@ from s2sbench.data.pairs import Pair
 from s2sbench.decoding.loading import Member, make_translator, open_member
 from s2sbench.errors import UsageError
 from s2sbench.executors.base import Report, use_threads
-from s2sbench.measure.accuracy import TEXT_METRICS, References, scores
+from s2sbench.experiment.initial import InitialModel
+from s2sbench.measure.accuracy import References, scores
 from s2sbench.measure.learning import CURVE_POINTS
 from s2sbench.measure.quality import check_reproduces, decode, forced_scores
 from s2sbench.models.seq2seq import build_model, restore_model, weights_of
 from s2sbench.settings import TrainSettings
 from s2sbench.store import files
-from s2sbench.store.metrics import METRICS
+from s2sbench.store.metrics import FORCED_METRICS, METRICS, code_of
 from s2sbench.store.models import ModelConfig, save_model
 from s2sbench.store.records import Training
 from s2sbench.store.runs import CHECKPOINT, RECORD, is_trained
+from s2sbench.training.averaging import Average
 from s2sbench.training.captured import gradients_for
 from s2sbench.training.checkpoint import History
 from s2sbench.training.distributed import DistributedGradients, from_first_rank
@@ -33,7 +35,14 @@ from s2sbench.training.step import TrainingStep
 from s2sbench.training.trainer import Trainer
 
 #: The toolkit's code that decides a model's weights.
-_TRAINING_CODE = "training/*.py", "models/*.py", "plugins/*.py", "data/batches.py", "experiment/job.py"
+_TRAINING_CODE = (
+    "training/*.py",
+    "models/*.py",
+    "plugins/*.py",
+    "data/batches.py",
+    "experiment/job.py",
+    "experiment/initial.py",
+)
 
 
 def _hash_training_code() -> str:
@@ -61,6 +70,7 @@ class Job:
     is_trial: bool = False  # A trial leaves only its record.
     name: str = ""
     path: str = ""
+    initial: InitialModel | None = None
     toolkit: str = TOOLKIT
 
     @property
@@ -68,7 +78,12 @@ class Job:
         """Of everything that decides its weights."""
         model = [self.config.variant.to_json(), asdict(self.config.settings), self.config.max_len]
         machine = [self.device, self.threads, self.ranks]
-        return digest([self.toolkit, self.data, model, asdict(self.settings), machine, self.seed])
+        training = [
+            asdict(self.settings),
+            code_of(self.settings.metric),
+            self.initial and self.initial.digest,
+        ]
+        return digest([self.toolkit, self.data, model, training, machine, self.seed])
 
     def is_done(self, directory: Path) -> bool:
         return (directory / RECORD).exists() if self.is_trial else is_trained(directory)
@@ -79,7 +94,11 @@ class Job:
         torch.manual_seed(self.seed)
         sources = Sentences(map(self.config.variant.transform(), self.sources))
         model, loss = build_model(self.config).to(device), self.config.variant.loss
-        return TrainingStep(kind(model, sources, self.targets, self.settings, loss and loss.bound()))
+        step = TrainingStep(kind(model, sources, self.targets, self.settings, loss and loss.bound()))
+        if self.initial:  # Only now, since the optimiser's rates follow the size of fresh weights.
+            self.initial.load_into(model, self.config)
+            step.average = Average(step.parameters, self.settings.average)
+        return step
 
     def sizes(self) -> Indices:
         return self.targets.lengths * (self.sources.lengths.max() + 1) + self.sources.lengths
@@ -91,7 +110,7 @@ class Job:
         metric, variant = self.settings.metric, self.config.variant
         member = Member(self.config, weights_of(step.model), variant.transform(), step.model)
         found = forced_scores([member], references)
-        if metric in TEXT_METRICS:
+        if metric not in FORCED_METRICS:
             translator = make_translator([member], "auto", str(step.device), "fp32", self.threads)
             found |= scores(decode(translator, references, [metric], beam=1, batch_size=256).statistics)
         return found | {"merit": METRICS[metric].sign * found[metric]}

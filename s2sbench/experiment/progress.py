@@ -32,12 +32,17 @@ class Display:
             self.say(note)
         names = ", ".join(planned.row.name for planned in plan.rows)
         rate = "a tuned rate" if s["learning_rate"] is None else f"{s['learning_rate']:g}"
-        self.say(f"Plan: {names}; seeds: {s['seeds']}; main metric: {METRICS[s['metric']].label}")
+        self.say(f"Plan: {names}; seeds: {s['seeds']}; main metric: {METRICS[plan.metric].label}")
         self.say(
             f"      {s['layers']} × {s['hidden']} {s['cell'].upper()}, embeddings of {s['embed']}, "
             f"{s['epochs']:g} epochs of {s['optimizer']} at {rate}, in {s['train_precision']} on "
             f"{plan.hardware.device}, in {plan.folder}"
         )
+        for planned in plan.rows:
+            if own := {k: v for k, v in planned.defaults.items() if k not in dict(planned.row.changes)}:
+                self.say(
+                    f"      {planned.row.name} defaults to {', '.join(f'{k}={v}' for k, v in own.items())}"
+                )
         for failure in plan.failures:
             self.say(f"Not training {failure['variant']}: {failure['error']}")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from s2sbench.errors import UsageError, unknown
 from s2sbench.plugins.variant import BASELINE, Variant, combinations
-from s2sbench.settings import FIELDS, ROW_SETTINGS, RunSettings, flag, given
+from s2sbench.settings import FIELDS, ROW_SETTINGS, TUNABLE_SETTINGS, RunSettings, flag, given
 from s2sbench.values import literal, split_list
 
 MOST_ROWS = 200
@@ -47,6 +47,21 @@ def parse_values(items: Sequence[str], allowed: Collection[str]) -> dict[str, li
         name, value = _change(name, item, allowed)
         found[name] = list(dict.fromkeys([*found.get(name, ()), value]))
     return found
+
+
+def parse_defaults(items: Sequence[str]) -> dict[str, Any]:
+    """Of `--defaults`."""
+    return {name: values[-1] for name, values in parse_values(items, TUNABLE_SETTINGS).items()}
+
+
+def preset_defaults(variant: Variant, fixed: Collection[str] = ()) -> dict[str, Any]:
+    """Those of its preset, but for the `fixed` settings, which the user gave."""
+    defaults = variant.preset.code().defaults if variant.preset else {}
+    try:
+        changes = [_change(name, repr(value), TUNABLE_SETTINGS) for name, value in defaults.items()]
+    except UsageError as error:
+        raise UsageError(f"in the defaults of the preset {variant.preset}: {error}") from error
+    return {name: value for name, value in changes if name not in fixed}
 
 
 def grid(values: Mapping[str, Sequence[Any]]) -> list[tuple[Change, ...]]:
@@ -102,15 +117,19 @@ def _from_plugins(names: Sequence[str]) -> list[Row]:
     ]
 
 
-def make_rows(run: RunSettings, own: Mapping[str, Any]) -> list[Row]:
-    """The baseline first. A varied value that is among `own`, the run's settings, is no change."""
+def make_rows(run: RunSettings, own: Mapping[str, Any], fixed: Collection[str] = ()) -> list[Row]:
+    """The baseline first. A varied value that a row has anyway is no change.
+
+    `own` are the run's settings, and `fixed` the names of those that no preset changes.
+    """
     if run.plugins and run.variants:
         raise UsageError("give --plugins or --variants, not both.")
     listed = [Row.parse(text) for text in run.variants] or _from_plugins(run.plugins)
-    varied = [
-        [c for c in changes if c not in own.items()] for changes in grid(parse_values(run.vary, ROW_SETTINGS))
-    ]
-    rows = [row.adding(changes) for row in listed for changes in varied]
+    rows = []
+    for row in listed:
+        usual = own and dict(own) | preset_defaults(row.variant, fixed)
+        for changes in grid(parse_values(run.vary, ROW_SETTINGS)):
+            rows.append(row.adding([change for change in changes if change not in usual.items()]))
     baseline = next((row for row in listed if not row.parts), listed[0])
     if run.baseline:
         baseline = next((row for row in rows if row.name == run.baseline), None) or Row.parse(run.baseline)

@@ -9,6 +9,7 @@ from typing import Any
 
 from s2sbench import machine
 from s2sbench import settings as options
+from s2sbench.data import named
 from s2sbench.data.corpus import digest
 from s2sbench.executors import torchrun
 from s2sbench.executors.base import Executor
@@ -21,10 +22,11 @@ from s2sbench.experiment.plan import Plan, make_plan
 from s2sbench.experiment.progress import Display
 from s2sbench.experiment.scoring import Assignment
 from s2sbench.experiment.training import Trained, tune_and_train
-from s2sbench.report.html import publish
+from s2sbench.plugins import objects
+from s2sbench.report.notebook import Results, publish
 from s2sbench.settings import RunSettings
 from s2sbench.store import runs
-from s2sbench.store.results import Results
+from s2sbench.values import split_list
 
 
 def make_executor(settings: RunSettings) -> Executor:
@@ -44,10 +46,10 @@ def _scoring_executor(trainer: Executor, settings: RunSettings) -> Executor:
 
 
 def _finish(plan: Plan, trained: Trained, executor: Executor) -> Results:
-    plugins = [plugin for planned in plan.rows for plugin in planned.row.variant.plugins]
-    split, folder = plan.run.evaluate_on, plan.folder.absolute()
+    split, folder, pairs = plan.run.evaluate_on, plan.folder.absolute(), plan.corpus.splits
+    parts = [plugin for planned in plan.rows for plugin in planned.row.variant.plugins]
     assignment = Assignment(
-        split, plan.corpus.splits[split], plan.settings["metric"], plan.run, plan.run, folder, folder, plugins
+        split, pairs[split], plan.metric, plan.run, plan.run, folder, folder, parts, plan.plugin_metrics
     )
     records, failures = score_rows(assignment, trained.rows, executor)
     origin = Origin(
@@ -66,7 +68,7 @@ def _finish(plan: Plan, trained: Trained, executor: Executor) -> Results:
 
 
 def _claim_suite(plans: Mapping[str, Plan], given: Mapping[str, Any], stack: ExitStack) -> Path:
-    name = given.get("task", "suite").replace(",", "-")
+    name = "-".join(named.find(text).name for text in split_list(given.get("task", ""))) or "suite"
     folder = given.get("out") or Path(
         "runs", runs.folder_name(name, digest([p.identity for p in plans.values()]))
     )
@@ -84,6 +86,7 @@ def run(*, quiet: bool = False, **settings: Any) -> Results:
     if machine.ranks() > 1 and os.environ["RANK"] != "0":
         torchrun.follow()
         raise SystemExit(0)  # The results are rank 0's.
+    objects.forget_changed()
     given = options.given(settings, several=True)
     chosen, data_sets = options.build(RunSettings, given), suite.data_sets(given)
     display = Display(quiet, bars=chosen.executor != "inline")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import SPECIAL_IDS, UNK
 from s2sbench.decoding.loading import Member, make_translator, open_member
 from s2sbench.executors.base import Report, use_threads
-from s2sbench.measure.accuracy import TEXT_METRICS, References, score, scores
+from s2sbench.measure.accuracy import References, score, scores
 from s2sbench.measure.flops import flops_on
 from s2sbench.measure.forced import forced_statistics
 from s2sbench.measure.learning import still_improving
@@ -22,9 +22,11 @@ from s2sbench.measure.quality import Decoded, check_reproduces, decode
 from s2sbench.measure.statistics import Estimate, metric_interval
 from s2sbench.models.seq2seq import count_parameters, restore_model
 from s2sbench.plugins.plugin import Plugin
+from s2sbench.plugins.text_metrics import TEXT_METRICS
 from s2sbench.settings import DECODING_SETTINGS, RunSettings
 from s2sbench.store import files, runs
 from s2sbench.store.held_out import read_held_out
+from s2sbench.store.metrics import FORCED_METRICS, PluginMetric
 from s2sbench.store.records import Accuracy, Ensemble, Seed, VariantRecord
 from s2sbench.store.rows import TrainedRow
 
@@ -43,11 +45,12 @@ class Assignment:
     run_folder: Path
     folder: Path  # For outputs: the run's own, or one for another test set.
     plugins: Sequence[Plugin]  # Among them, any that was given as a file.
+    plugin_metrics: Sequence[PluginMetric] = ()  # To be scored by, beside the built-in ones.
 
     @property
     def beam_metric(self) -> str:
         """The main metric, unless the beam has no part in that."""
-        return self.metric if self.metric in TEXT_METRICS else "bleu"
+        return "bleu" if self.metric in FORCED_METRICS else self.metric
 
     def settings_of(self, row: TrainedRow) -> RunSettings:
         changes = {name: value for name, value in row.changes.items() if name in DECODING_SETTINGS}
@@ -105,7 +108,9 @@ class Scoring:
         """Also stores the outputs and their statistics, under `path`."""
         translator = make_translator(members, "auto", self.device, threads=self.threads)
         options, metric = self.assignment.search_options(self.row), self.assignment.beam_metric
-        decoded = decode(translator, self.references, **options)
+        decoded = decode(
+            translator, self.references, [*TEXT_METRICS, *self.assignment.plugin_metrics], **options
+        )
         decoded.statistics |= forced_statistics(members, self.references)
         by_beam = {str(options["beam"]): scores(decoded.statistics)[metric]}
         for beam in self.assignment.settings_of(self.row).beam[1:]:
@@ -116,7 +121,7 @@ class Scoring:
             decoded, by_beam, f"{path}/hypotheses{suffix}.txt", f"{path}/statistics{suffix}.safetensors"
         )
         files.write_lines(folder / judged.hypotheses, decoded.outputs)
-        arrays = {metric: np.ascontiguousarray(rows) for metric, rows in decoded.statistics.items()}
+        arrays = {str(metric): np.ascontiguousarray(rows) for metric, rows in decoded.statistics.items()}
         files.write(folder / judged.statistics, save(arrays))
         return judged
 
@@ -193,6 +198,7 @@ class Scoring:
             name=row.name,
             parts=row.parts,
             changes=row.changes,
+            settings=row.defaults | asdict(config.settings),
             plugins=[{"name": str(p), "kind": p.kind, **p.origin()} for p in config.variant.plugins],
             target_tokens=digest([config.target.tokenizer.name, config.target.tokens])[:16],
             hidden=config.settings.hidden,

@@ -1,29 +1,28 @@
 """Several data sets in one run: each gets an ordinary run, and their average gets the verdicts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from s2sbench.data import named
 from s2sbench.data.corpus import digest
-from s2sbench.data.tasks import SUITES
 from s2sbench.errors import UsageError
 from s2sbench.experiment import verdicts
 from s2sbench.measure.statistics import metric_interval
 from s2sbench.settings import FILE_SETTINGS, flag
 from s2sbench.store import files
-from s2sbench.store.metrics import METRICS
 from s2sbench.store.records import Interval, VariantRecord
-from s2sbench.store.results import Results
+from s2sbench.store.results import Results, shared_metrics
 from s2sbench.store.runs import directory_name
 from s2sbench.values import split_list
 
 
 def data_sets(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The settings of each data set's run, by the name of its directory. Empty if there is just one."""
-    tasks = [task for name in split_list(given.get("task", "")) for task in SUITES.get(name, [name])]
+    tasks = [task for name in split_list(given.get("task", "")) for task in named.members(name)]
     lists = {name: given[name] for name in FILE_SETTINGS if name in given} | (
         {"task": tasks} if tasks else {}
     )
@@ -33,7 +32,8 @@ def data_sets(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     if unlike := [flag(name) for name, values in lists.items() if len(values) != count]:
         raise UsageError(f"there are {count} data sets, so {' and '.join(unlike)} must name {count} too.")
     each = [dict(given) | {name: values[i] for name, values in lists.items()} for i in range(count)]
-    paths = [Path(own.get("task") or own.get("train") or own.get("train_source") or "") for own in each]
+    paths = [Path(named.find_task(task).name) for task in tasks]
+    paths = paths or [Path(own.get("train") or own.get("train_source") or "") for own in each]
     if len({path.resolve() for path in paths}) < count and "train_target" not in lists:
         raise UsageError("a data set is named twice.")
     for names in (
@@ -58,7 +58,12 @@ def _geometric_mean(rates: Sequence[Interval | None]) -> Interval | None:
 
 
 def _mean_of(records: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    return {key: float(np.mean([record[key] for record in records])) for key in records[0]}
+    keys = [key for key in records[0] if all(key in record for record in records)]
+    return {key: float(np.mean([record[key] for record in records])) for key in keys}
+
+
+def _agreed(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in records[0].items() if all(r.get(key) == value for r in records)}
 
 
 def _decoding(speeds: Sequence[Any]) -> Any:
@@ -94,14 +99,20 @@ def _accuracy(records: Sequence[Any], estimates: Mapping[str, Any]) -> dict[str,
     }
 
 
-def _average_row(records: Sequence[VariantRecord], folders: Sequence[Path]) -> dict[str, Any]:
+def _average_row(
+    records: Sequence[VariantRecord], folders: Sequence[Path], metrics: Iterable[str]
+) -> dict[str, Any]:
     def accuracy(own: Sequence[Any], paths: Sequence[list[str]]) -> dict[str, Any]:
         stored = [[folder / path for path in each] for folder, each in zip(folders, paths, strict=True)]
-        return _accuracy(own, {m: [verdicts.read_estimate(each, m) for each in stored] for m in METRICS})
+        known = [
+            m for m in metrics if all(m in record["metrics"] for record in own)
+        ]  # A kept row may lack some.
+        return _accuracy(own, {m: [verdicts.read_estimate(each, m) for each in stored] for m in known})
 
     seeds = zip(*(record["seeds"] for record in records), strict=False)
     row: dict[str, Any] = dict(records[0]) | {
         "target_tokens": digest([record["target_tokens"] for record in records])[:16],
+        "settings": _agreed([record["settings"] for record in records]),
         "parameters": round(np.mean([record["parameters"] for record in records])),
         "flops": _mean_of([record["flops"] for record in records]),
         "tuning": {"trials": [], "chosen": {}},
@@ -123,7 +134,8 @@ def _average_row(records: Sequence[VariantRecord], folders: Sequence[Path]) -> d
 def _shared_metric(runs: Sequence[Results]) -> str:
     """chrF suits any text."""
     metrics = {run["metric"] for run in runs}
-    return runs[0]["metric"] if len(metrics) == 1 or metrics == {"exact_match", "word_error"} else "chrf"
+    agree = len(metrics) == 1 or metrics == {"exact_match", "word_error"}
+    return runs[0]["metric"] if agree and runs[0]["metric"] in shared_metrics(*runs) else "chrf"
 
 
 def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Path) -> Results:
@@ -133,15 +145,11 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
         v["name"] for v in first.variants if all(v["name"] in [o["name"] for o in r.variants] for r in each)
     ]
     metric, folders = _shared_metric(each), [run.folder for run in each]
+    metrics = shared_metrics(*each)
     evidence = {
         n: [verdicts.Evidence.read(r.variant(n), r.folder, metric, r["metric"]) for r in each] for n in names
     }
     parts = {name: first.variant(name)["parts"] for name in names}
-    shared = {
-        key: value
-        for key, value in first["settings"].items()
-        if all(r["settings"][key] == value for r in each)
-    }
     evaluations = [run["evaluation"] for run in each]
     values = {
         "data": {
@@ -151,7 +159,7 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
                 split: sum(run["data"]["pairs"][split] for run in each) for split in first["data"]["pairs"]
             },
         },
-        "settings": shared | dict(settings),
+        "settings": _agreed([run["settings"] for run in each]) | dict(settings),
         "evaluation": {
             "split": evaluations[0]["split"],
             "pairs": sum(evaluation["pairs"] for evaluation in evaluations),
@@ -160,8 +168,13 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
         },
         "metric": metric,
         # Each run's table by beam has its own main metric, and unlike ones cannot be averaged.
-        "beam_metric": first["beam_metric"] if len({run["beam_metric"] for run in each}) == 1 else None,
-        "variants": [_average_row([run.variant(name) for run in each], folders) for name in names],
+        "beam_metric": metrics.get(first["beam_metric"])
+        if len({run["beam_metric"] for run in each}) == 1
+        else None,
+        "plugin_metrics": {name: v for name, v in first["plugin_metrics"].items() if name in metrics},
+        "variants": [
+            _average_row([run.variant(name) for run in each], folders, metrics.values()) for name in names
+        ],
         "comparisons": verdicts.compare(evidence, parts, first["baseline"]),
         "samples": [],
         "failures": [
@@ -169,4 +182,4 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
         ],
         "runs": {name: files.relative(run.folder, folder) for name, run in runs.items()},
     }
-    return Results.of(first | values, folder)
+    return Results.of(first | values, folder, metrics.values())

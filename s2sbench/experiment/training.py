@@ -35,6 +35,7 @@ class _Group:
         self.folder = RowFolder.claim(
             run_folder, planned.key, TOOLKIT, row.name, row.parts, dict(row.changes)
         )
+        self.folder.update(defaults=planned.defaults)
         self.job = replace(planned.job, name=row.name, path=self.folder.name)
         self.trials: dict[tuning.Point, Trial] = {}
         self.error = ""
@@ -108,12 +109,11 @@ def _train(groups: list[_Group], plan: Plan, executor: Executor, display: Displa
 
 def _keep_inputs(plan: Plan) -> None:
     runs.write_settings(plan.folder, plan.settings)
-    write_held_out(plan.folder, plan.corpus.splits, plan.corpus.train_fingerprints())
-    for found in {
-        p.code_hash: p.found for row in plan.rows for p in row.row.variant.plugins if p.found
-    }.values():
-        for path, text in found.snapshot.files().items():
-            files.write(plan.folder / kept_folder(found.snapshot.digest) / path, text)
+    inherited = (plan.initial and plan.initial.trained_on()) or set()
+    write_held_out(plan.folder, plan.corpus.splits, plan.corpus.train_fingerprints() | inherited)
+    for found in {plugin.code_hash: plugin.found for plugin in plan.plugins if plugin.found}.values():
+        for path, text in found.files().items():
+            files.write(plan.folder / kept_folder(found.digest) / path, text)
 
 
 def tune_and_train(plan: Plan, executor: Executor, display: Display) -> Trained:
@@ -134,8 +134,7 @@ def tune_and_train(plan: Plan, executor: Executor, display: Display) -> Trained:
             if group.failed_seed is not None:
                 trained.failures[-1]["seed"] = group.failed_seed
         else:
-            trained.rows.append(
-                replace(group.folder.trained(), name=row.name, parts=row.parts, changes=dict(row.changes))
-            )
+            own = replace(group.folder.trained(), name=row.name, parts=row.parts, changes=dict(row.changes))
+            trained.rows.append(replace(own, defaults=planned.defaults))
             trained.jobs[row.name] = group.seed_job(plan.seeds[0])
     return trained

@@ -1,33 +1,89 @@
 """Accuracy as statistics per sentence, which add up to a score for any set of sentences."""
 
+import copy
+import inspect
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import zip_longest
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rapidfuzz.distance import Levenshtein
-from sacrebleu.metrics import BLEU, CHRF
 
-from s2sbench.data import kinds, splits
+from s2sbench.data import splits
 from s2sbench.data.pairs import Pair
 from s2sbench.data.segmentation import Segmentation, find_segmentation
 from s2sbench.data.tokenizers import Tokenizer
+from s2sbench.errors import UsageError
+from s2sbench.plugins.faults import blamed, definition
+from s2sbench.plugins.metric import Mean, Metric
+from s2sbench.plugins.plugin import Plugin, parse_plugin
+from s2sbench.plugins.text_metrics import TEXT_METRICS
+from s2sbench.store.metrics import FORCED_METRICS, METRICS, PluginMetric, Scale
 
 Statistics = dict[str, NDArray[np.float64]]  # By metric: [sources, columns].
 
-TEXT_METRICS = ("exact_match", "word_error", "token_error", "bleu", "chrf")
-_SACREBLEU = {"bleu": BLEU(), "chrf": CHRF()}
+#: Other figures of curves and of thresholds.
+_TAKEN = "epoch step loss train_loss merit speed flops parameters"
+_ROUNDING = 1e-6
+
+
+def _built(plugin: Plugin) -> Metric:
+    with blamed(f"the metric {plugin}"):
+        code = plugin.code()
+        if isinstance(code, Metric):
+            return copy.copy(code)
+        metric = plugin.bound()() if inspect.isclass(code) else Mean(plugin.bound())
+    if not isinstance(metric, Metric):
+        raise UsageError(f"the metric {plugin} must be a subclass of Metric, or a function.")
+    return metric
+
+
+def _new(metric: str) -> Metric:
+    return _built(metric.plugin) if isinstance(metric, PluginMetric) else TEXT_METRICS[metric]()
+
+
+_scorer = lru_cache(_built)
+
+
+def metric_of(plugin: Plugin) -> str:
+    """The name that its scores go by."""
+    if plugin.built_in:
+        return plugin.name
+    if plugin.name in METRICS or plugin.name in _TAKEN.split():
+        raise UsageError(f"'{plugin.name}' is the name of one of s2sbench's own figures. Rename the metric.")
+    with blamed(f"the metric {plugin}"):
+        scale = Scale.of(_scorer(plugin), str(plugin))
+    if not scale.top > 0:
+        raise UsageError(f"the metric {plugin} has a `top` of {scale.top}, but scores lie between 0 and it.")
+    return PluginMetric.of(plugin, scale)
+
+
+def parse_metric(text: str) -> str:
+    return text if text == "token_accuracy" else metric_of(parse_plugin(text, ["metric"]))
+
+
+def _source_of(metric: Metric, method: str) -> str:
+    return definition(metric.function if isinstance(metric, Mean) else getattr(metric, method))
 
 
 def score(metric: str, sums: NDArray[np.float64]) -> float:
     """The metric of the sentences whose statistics add up to `sums`."""
-    if metric in _SACREBLEU:
-        return _SACREBLEU[metric]._compute_score_from_stats(sums.astype(int).tolist()).score
-    ratio = float(sums[0] / max(sums[1], 1))
-    return math.exp(min(ratio, 300)) if metric == "perplexity" else ratio
+    if metric in FORCED_METRICS:
+        ratio = float(sums[0] / max(sums[1], 1))
+        return math.exp(min(ratio, 300)) if metric == "perplexity" else ratio
+    scorer = _scorer(metric.plugin) if isinstance(metric, PluginMetric) else _new(metric)
+    with blamed(f"the metric {metric}"):
+        try:
+            value = float(scorer.score(sums.tolist()))
+        except ZeroDivisionError:
+            return 0.0
+    if not (math.isfinite(value) and -_ROUNDING <= value <= scorer.top + _ROUNDING):
+        raise UsageError(
+            f"the metric {metric} gave {value:g}{_source_of(scorer, 'score')}, but a score must be finite, "
+            f"and lie between 0 and its `top`, {scorer.top:g}"
+        )
+    return value
 
 
 def scores(statistics: Statistics) -> dict[str, float]:
@@ -36,6 +92,15 @@ def scores(statistics: Statistics) -> dict[str, float]:
 
 def _joined(texts: Sequence[str], segmentation: Segmentation | None) -> Sequence[str]:
     return list(map(segmentation.join, texts)) if segmentation else texts
+
+
+def _table(rows: Any, count: int) -> NDArray[np.float64] | None:
+    """None unless they are `count` equally long rows of finite numbers."""
+    try:
+        table = np.array(rows, np.float64)
+    except (TypeError, ValueError):
+        return None
+    return table if table.ndim == 2 and len(table) == count and np.isfinite(table).all() else None
 
 
 class References:
@@ -49,42 +114,31 @@ class References:
         grouped = splits.references(pairs)
         self.sources, self.targets = list(grouped), list(grouped.values())
         self._segmentation = find_segmentation([target for _, target in pairs])
-        self._judged = [_joined(targets, self._segmentation) for targets in self.targets]
+        # Tuples, so that no metric can change what the others see.
+        self._judged = tuple(tuple(_joined(targets, self._segmentation)) for targets in self.targets)
+        self._metrics: dict[str, Any] = {}
 
-    def _streams(self) -> list[Any]:
-        return list(zip_longest(*self._judged))
-
-    @cached_property
-    def bleu(self) -> BLEU:
-        texts = [target for targets in self._judged for target in targets]
-        tokenize = "13a" if not kinds.is_unspaced(texts) else "zh" if kinds.is_chinese(texts) else "char"
-        return BLEU(tokenize=tokenize, force=True, references=self._streams())
-
-    @cached_property
-    def chrf(self) -> CHRF:
-        return CHRF(references=self._streams())
+    def _prepared(self, name: str) -> Any:
+        if name not in self._metrics:
+            self._metrics[name] = _new(name)
+            self._metrics[name].prepare(self._judged, self._tokenizer.split)
+        return self._metrics[name]
 
     def signatures(self) -> dict[str, str]:
-        return {name: str(getattr(self, name).get_signature()) for name in _SACREBLEU}
-
-    def _edits(self, output: str, targets: Sequence[str]) -> tuple[int, int]:
-        """The distance to the nearest reference, and that reference's length."""
-        split = self._tokenizer.split
-        return min(
-            (Levenshtein.distance(split(output), tokens), len(tokens)) for tokens in map(split, targets)
-        )
+        return {name: str(self._prepared(name).scorer.get_signature()) for name in ("bleu", "chrf")}
 
     def statistics(self, outputs: Sequence[str], metrics: Iterable[str] = TEXT_METRICS) -> Statistics:
         """`outputs` has one text for each of `sources`."""
         found = {}
-        outputs = _joined(outputs, self._segmentation or find_segmentation(outputs))
-        judged = list(zip(outputs, self._judged, strict=True))
-        for metric in metrics:
-            if metric in _SACREBLEU:
-                rows = getattr(self, metric)._extract_corpus_statistics(outputs, None)
-            elif metric == "token_error":
-                rows = [self._edits(output, targets) for output, targets in judged]
-            else:
-                rows = [((output in targets) == (metric == "exact_match"), 1) for output, targets in judged]
-            found[metric] = np.array(rows, np.float64)
+        outputs = tuple(_joined(outputs, self._segmentation or find_segmentation(outputs)))
+        for name in metrics:
+            with blamed(f"the metric {name}"):
+                metric = self._prepared(name)
+                table = _table(metric.all_statistics(outputs, self._judged), len(self.sources))
+            if table is None:
+                raise UsageError(
+                    f"the metric {name} must give the same number of finite numbers for each sentence"
+                    + _source_of(metric, "statistics")
+                )
+            found[name] = table
         return found

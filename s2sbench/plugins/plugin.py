@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import re
 import typing
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -12,15 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from s2sbench.errors import UsageError, unknown
-from s2sbench.plugins import registry, snapshot
+from s2sbench.plugins import objects, registry, snapshot
+from s2sbench.plugins.faults import located
+from s2sbench.plugins.fingerprint import Fingerprint
+from s2sbench.plugins.metric import Metric
 from s2sbench.plugins.presets import Preset
 from s2sbench.plugins.registry import PARTS, Kind
 from s2sbench.plugins.snapshot import Snapshot
+from s2sbench.plugins.task import Suite, Task
 from s2sbench.values import convert, literal, required_type, split_list
 
 _BUILT_IN = "s2sbench:"  # Before a name, it means the built-in even where a package has taken that name.
 #: How many parameters the toolkit fills in. Those that follow are the plugin's options.
-_ARGUMENTS: dict[Kind, int] = {"transform": 1, "encoder": 1, "decoder": 1, "loss": 3}
+_ARGUMENTS: dict[Kind, int] = {"transform": 1, "encoder": 1, "decoder": 1, "loss": 3, "metric": 2, "task": 0}
+_DECLARED: dict[type, Kind] = {Preset: "preset", Task: "task", Suite: "task", Metric: "metric"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,13 @@ class Code:
     snapshot: Snapshot
     attribute: str
     package: str
+
+    @property
+    def digest(self) -> str:
+        return self.snapshot.digest
+
+    def files(self) -> dict[Path, bytes]:
+        return self.snapshot.files()
 
     def load(self) -> Any:
         module = self.snapshot.module()
@@ -52,19 +64,30 @@ class Plugin:
     name: str
     kind: Kind
     options: tuple[tuple[str, Any], ...] = ()
-    file_hash: str = ""  # Set for a plugin that was given as a file.
+    file_hash: str = ""  # Set for a plugin that was given as a file, or as a Python object.
     code_hash: str = ""  # Of its snapshot. Built-ins have none, nor do plugins stored in format 1.
     built_in: bool = True
-    found: Code | None = field(default=None, compare=False)  # A stored model has only the hashes.
+    found: Code | objects.PythonObject | None = field(default=None, compare=False)  # Never stored.
     preset: str = field(default="", compare=False)  # The one that it came with.
 
     def __str__(self) -> str:
         return self.name + (f"({','.join(f'{k}={v!r}' for k, v in self.options)})" if self.options else "")
 
+    @property
+    def is_object(self) -> bool:
+        """It has no file, so one hash stands for both."""
+        return self.file_hash == self.code_hash != ""
+
+    def unambiguous(self) -> str:
+        """What names an installed plugin, even a built-in whose name a package has taken."""
+        is_hidden = self.built_in and registry.matches(self.name, PARTS, built_in=False)
+        return _BUILT_IN * bool(is_hidden) + str(self)
+
     def code(self) -> Any:
-        """The function or class."""
+        """The function or class. An entry point may name a dictionary, which holds it under its name."""
         found = self.found or self.with_code((), Path("RUN")).found
-        return found.load() if found else registry.find(self.name, [self.kind], built_in=True).point.load()
+        code = found.load() if found else registry.find(self.name, [self.kind], built_in=True).point.load()
+        return code[self.name] if isinstance(code, Mapping) and self.name in code else code
 
     def bound(self) -> Any:
         return partial(self.code(), **dict(self.options)) if self.options else self.code()
@@ -75,14 +98,23 @@ class Plugin:
             registry.find(self.name, [self.kind], built_in=True)
             return self
         candidates = [p for p in named if (p.name, p.kind, p.built_in) == (self.name, self.kind, False)]
-        candidates = [p for p in candidates if bool(p.file_hash) == bool(self.file_hash)]
+        candidates = [p for p in candidates if self.is_object or p._given_as() == self._given_as()]
         if not candidates and not self.file_hash:
+            if not registry.matches(self.name, [self.kind], built_in=False) and registry.matches(
+                self.name, PARTS
+            ):
+                raise UsageError(f"this model's {self.name} is not the built-in one. Install its package.")
             candidates = [_installed(registry.find(self.name, [self.kind], built_in=False))]
         for other in candidates:
-            if other.file_hash == self.file_hash and self.code_hash in ("", other.code_hash):
+            if self._has_code_of(other):
                 return replace(self, found=other.found)
         if candidates:
             problem = f"the code of plugin {self.name} has changed since this model was trained."
+        elif self.is_object:
+            problem = (
+                f"this model's plugin {self.name} was given as a Python object. Give it again: "
+                f"plugins=[{self.name}], or --plugins FILE.py:{self.name}."
+            )
         else:
             problem = (
                 f"this model's plugin {self.name} was given as a file. Name the same file again: "
@@ -90,9 +122,19 @@ class Plugin:
             )
         raise UsageError(problem + self._how_to_use_the_copy(run / kept_folder(self.code_hash)))
 
+    def _given_as(self) -> str:
+        return "an object" if self.is_object else "a file" if self.file_hash else "a package"
+
+    def _has_code_of(self, other: "Plugin") -> bool:
+        if self.is_object and not other.is_object:
+            return Fingerprint(other.code()).digest == self.code_hash
+        return other.file_hash == self.file_hash and self.code_hash in ("", other.code_hash)
+
     def _how_to_use_the_copy(self, folder: Path) -> str:
         if not self.code_hash:
             return ""
+        if self.is_object:
+            return f" Its run kept its source, in {folder}." * folder.is_dir()
         for path in folder.glob("*.py"):
             if _hash(path) == self.file_hash:
                 return f" Its run kept a copy: --plugins {path}:{self.name}"
@@ -102,9 +144,9 @@ class Plugin:
 
     def origin(self) -> dict[str, str]:
         if self.found:
-            return {"package": self.found.package, "code": self.found.snapshot.digest}
+            return {"package": self.found.package, "code": self.found.digest}
         entries = [] if self.file_hash else registry.matches(self.name, [self.kind], self.built_in)
-        return {"package": entries[0].package if entries else "elsewhere", "code": self.code_hash}
+        return {"package": entries[0].package if entries else self._given_as(), "code": self.code_hash}
 
     def to_json(self) -> dict[str, Any]:
         named = {"name": self.name, "kind": self.kind, "options": dict(self.options)}
@@ -140,23 +182,45 @@ def _installed(entry: registry.Entry) -> Plugin:
         found = Code(taken, entry.point.attr, entry.package)
         found.load()
     except (Exception, SystemExit) as error:
-        raise UsageError(f"plugin '{name}' of package {entry.package} does not load: {error!r}") from error
+        raise UsageError(
+            f"plugin '{name}' of package {entry.package} does not load: {located(error)}"
+        ) from error
     return Plugin(name, entry.kind, code_hash=taken.digest, built_in=False, found=found)
 
 
-def _kind_of(code: Any, name: str) -> Kind:
+def _kind_of(code: Any, name: str, wanted: Collection[Kind]) -> Kind:
     """Of a plugin that no entry point describes."""
-    if isinstance(code, Preset):
-        return "preset"
+    bases = code.__mro__ if inspect.isclass(code) else type(code).__mro__
+    if declared := [kind for base, kind in _DECLARED.items() if base in bases]:
+        return declared[0]
+    names = {f"{base.__module__}.{base.__name__}" for base in bases}  # These classes would bring torch.
     if inspect.isclass(code):
-        bases = {f"{base.__module__}.{base.__name__}" for base in code.__mro__}  # The contract needs torch.
-        return "encoder" if "s2sbench.plugins.contract.Encoder" in bases else "decoder"
-    if not callable(code):
+        return "encoder" if "s2sbench.plugins.contract.Encoder" in names else "decoder"
+    if not callable(code) or "torch.nn.modules.module.Module" in names:
         raise UsageError(f"{name} is neither a function nor a class.")
-    return "loss" if list(inspect.signature(code).parameters)[:1] == ["logits"] else "transform"
+    if len(wanted) == 1:
+        return next(iter(wanted))
+    parameters = inspect.signature(code).parameters
+    if list(parameters)[:1] == ["logits"]:
+        return "loss"
+    if list(parameters)[1:2] == ["references"]:
+        return "metric"
+    is_task = "task" in wanted and all(p.default is not p.empty for p in parameters.values())
+    return "task" if is_task else "transform"
 
 
-def _from_file(path: Path, name: str) -> Plugin:
+def _from_object(text: str, kinds: Collection[Kind]) -> Plugin:
+    """A built-in's own class is that built-in."""
+    found = objects.find(text)
+    home = getattr(found.load(), "__module__", None), getattr(found.load(), "__qualname__", None)
+    for entry in registry.installed():
+        if entry.built_in and (entry.point.module, entry.point.attr) == home:
+            return _installed(entry)
+    kind = _kind_of(found.load(), found.name, kinds)
+    return Plugin(found.name, kind, (), found.digest, found.digest, False, found)
+
+
+def _from_file(path: Path, name: str, kinds: Collection[Kind]) -> Plugin:
     try:
         file_hash = _hash(path)
     except OSError as error:
@@ -164,28 +228,34 @@ def _from_file(path: Path, name: str) -> Plugin:
     try:
         found = Code(snapshot.of_file(path), name, "a file")
     except (Exception, SystemExit) as error:
-        raise UsageError(f"{path} does not load: {error!r}") from error
-    kind = _kind_of(found.load(), f"{name} in {path}")
+        raise UsageError(f"{path} does not load: {located(error)}") from error
+    kind = _kind_of(found.load(), f"{name} in {path}", kinds)
     return Plugin(name, kind, (), file_hash, found.snapshot.digest, False, found)
 
 
 def _parts_of(preset: Plugin) -> list[Plugin]:
     if not isinstance(code := preset.code(), Preset):
         raise UsageError(f"{preset.name} is listed as a preset, but is no Preset.")
-    names = split_list(code.parts, "+") if isinstance(code.parts, str) else code.parts
+    names = (
+        split_list(code.parts, "+") if isinstance(code.parts, str) else list(map(objects.as_text, code.parts))
+    )
     if not names:
         raise UsageError(f"the preset {preset.name} has no parts.")
     return [parse_plugin(name, [kind for kind in PARTS if kind != "preset"]) for name in names]
 
 
 def _parameters(plugin: Plugin) -> dict[str, inspect.Parameter]:
-    """Those that are its options. A preset has its parts', and none of them is required."""
+    """Those that are its options. A preset has those of its parts."""
     if plugin.kind == "preset":
         found = {name: p for part in _parts_of(plugin) for name, p in _parameters(part).items()}
         given = {name: value for part in _parts_of(plugin) for name, value in part.options}
         return {name: p.replace(default=given.get(name, p.default)) for name, p in found.items()}
-    parameters = inspect.signature(plugin.code(), eval_str=True).parameters
-    return dict(list(parameters.items())[_ARGUMENTS[plugin.kind] :])
+    code = plugin.code()
+    code = code.read if isinstance(code, Task) else code
+    if not callable(code):
+        return {}
+    filled = 0 if plugin.kind == "metric" and inspect.isclass(code) else _ARGUMENTS[plugin.kind]
+    return dict(list(inspect.signature(code, eval_str=True).parameters.items())[filled:])
 
 
 def _checked_options(plugin: Plugin, text: str) -> tuple[tuple[str, Any], ...]:
@@ -217,7 +287,9 @@ def parse_plugin(text: str, kinds: Collection[Kind] = PARTS) -> Plugin:
         raise UsageError(f"cannot read the plugin '{text}'. Write name, name(k=2) or FILE.py:name.")
     path, name, options = match.groups()
     if path:
-        plugin = _from_file(Path(path), name)
+        plugin = _from_file(Path(path), name, kinds)
+    elif name.startswith(objects.PREFIX):
+        plugin = _from_object(name, kinds)
     else:
         built_in = True if name.startswith(_BUILT_IN) else None
         plugin = _installed(registry.find(name.removeprefix(_BUILT_IN), kinds, built_in))
@@ -228,5 +300,6 @@ def parse_plugin(text: str, kinds: Collection[Kind] = PARTS) -> Plugin:
     return replace(plugin, options=_checked_options(plugin, options or ""))
 
 
-def parse_plugins(texts: str | Sequence[str]) -> list[Plugin]:
-    return [parse_plugin(text) for text in convert("plugins", texts, tuple[str, ...])]
+def parse_plugins(given: Any, kinds: Collection[Kind] = PARTS) -> list[Plugin]:
+    """From names with commas between them, or a list of names, classes and functions."""
+    return [parse_plugin(text, kinds) for text in objects.as_texts(given)]

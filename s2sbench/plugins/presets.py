@@ -9,6 +9,7 @@ from typing import Any
 class Preset:
     parts: str | Sequence[Any]  # As in `--variants`, or a list of names, classes and functions.
     defaults: Mapping[str, Any] = field(default_factory=dict)  # They give way to what the user sets.
+    name: str = ""  # Needed only where it is given as a Python object.
 
 
 TRANSFORMER = Preset(

@@ -20,7 +20,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-_LIBRARIES = {"__main__", "numpy", "s2sbench", "torch"}  # Even when installed from a checkout.
+LIBRARIES = {"__main__", "numpy", "s2sbench", "torch"}  # Even when installed from a checkout.
 
 
 class Source(NamedTuple):
@@ -118,7 +118,7 @@ def _place(spec: ModuleSpec) -> Path:
     return Path(spec.origin or next(iter(spec.submodule_search_locations or ()), ""))
 
 
-def _is_library(spec: ModuleSpec) -> bool:
+def is_library(spec: ModuleSpec) -> bool:
     installed = {"site-packages", "dist-packages"} & set(_place(spec).parts)
     return bool(installed) or _place(spec).is_relative_to(sysconfig.get_path("stdlib"))
 
@@ -132,11 +132,11 @@ class _Reader:
         self.sources: dict[str, Source] = {}
 
     def _top_level(self, name: str) -> ModuleSpec | None:
-        if name in _LIBRARIES or name in sys.stdlib_module_names:
+        if name in LIBRARIES or name in sys.stdlib_module_names:
             return None
         finders: list[Any] = [PathFinder, *(finder for finder in sys.meta_path if finder is not _Finder)]
         spec = next(filter(None, (finder.find_spec(name, None) for finder in finders)), None)
-        if spec and _is_library(spec) and name not in self.own:
+        if spec and is_library(spec) and name not in self.own:
             return None
         return (PathFinder.find_spec(name, [self.folder]) if self.folder else None) or spec
 

@@ -1,15 +1,16 @@
 """Two runs side by side, and thresholds on how far the second may fall behind."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from s2sbench.errors import UsageError, unknown
-from s2sbench.report.rows import Grid, comparable, shown_metrics
+from s2sbench.report.rows import Grid, comparable, fewest_metrics, shown_metrics
 from s2sbench.report.wording import compact, figure
 from s2sbench.settings import FILE_SETTINGS
 from s2sbench.store.metrics import METRICS
-from s2sbench.store.results import Results
+from s2sbench.store.results import Results, shared_metrics
 from s2sbench.values import split_list
 
 _COSTS = {
@@ -20,6 +21,7 @@ _COSTS = {
 _SPEED_METHOD = "backend", "device", "beam", "threads"
 #: Settings that say nothing of how a model was trained or decoded.
 _INCIDENTAL = {"plugins", "variants", "vary", "baseline", "out", "executor", "threads", *FILE_SETTINGS}
+_INCIDENTAL |= {"defaults", "extra_metrics"}
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,29 @@ class Threshold:
     bounds_a_fall: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Threshold":
-        if not (match := re.fullmatch(r"(\w+):([-+](?:\d+\.?\d*|\.\d+))(%?)", text.lower().replace(" ", ""))):
+    def parse(cls, text: str, metrics: Mapping[str, str]) -> "Threshold":
+        if not (match := re.fullmatch(r"(.+):([-+](?:\d+\.?\d*|\.\d+))(%?)", text.lower().replace(" ", ""))):
             raise UsageError(
                 f"cannot read the threshold '{text}'. Give it a sign: bleu:-0.5, speed:-10% or flops:+5%."
             )
-        if match[1] not in METRICS and match[1] not in _COSTS:
-            raise unknown("threshold", match[1], [*METRICS, *_COSTS])
-        return cls(match[1], float(match[2]), bool(match[3]), match[2].startswith("-"))
+        known = {key.lower(): name for key, name in metrics.items()} | {name: name for name in _COSTS}
+        if match[1] not in known:
+            raise unknown("threshold", match[1], known)
+        return cls(known[match[1]], float(match[2]), bool(match[3]), match[2].startswith("-"))
 
     def breach(self, old: dict[str, Any], new: dict[str, Any]) -> str:
+        if not _both_have(self.name, old, new):
+            return f"{new['name']}: not scored by {self.name} in both runs"
         before, after = _value(self.name, old), _value(self.name, new)
         change = (after - before) * (100 / max(abs(before), 1e-12) if self.relative else 1)
         unit = "%" * self.relative
         if change < self.limit if self.bounds_a_fall else change > self.limit:
             return f"{new['name']}: {self.name} changed by {change:+.3g}{unit}, past {self.limit:+g}{unit}"
         return ""
+
+
+def _both_have(name: str, old: dict[str, Any], new: dict[str, Any]) -> bool:
+    return name in _COSTS or (name in old["metrics"] and name in new["metrics"])
 
 
 def _value(name: str, variant: dict[str, Any]) -> float:
@@ -58,6 +67,8 @@ def _value(name: str, variant: dict[str, Any]) -> float:
 
 
 def _cell(name: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    if not _both_have(name, old, new):
+        return [""]
     if name in _COSTS:
         before, after = _value(name, old), _value(name, new)
         return [f"{compact(before)} → {compact(after)}", f"{after / before - 1:+.0%}"]
@@ -99,9 +110,10 @@ def compare(
     old: Results, new: Results, fail_on: str = "", costs_only: bool = False
 ) -> tuple[Grid, list[str]]:
     """The shared variants' figures, and each breach of a threshold."""
-    thresholds = [Threshold.parse(text) for text in split_list(fail_on)]
+    metrics = shared_metrics(new, old)
+    thresholds = [Threshold.parse(text, metrics) for text in split_list(fail_on)]
     named = {threshold.name for threshold in thresholds}
-    if old["evaluation"]["hash"] != new["evaluation"]["hash"] and (not costs_only or named & METRICS.keys()):
+    if old["evaluation"]["hash"] != new["evaluation"]["hash"] and (not costs_only or named - _COSTS.keys()):
         raise UsageError(
             "these runs were scored on different test data, so their accuracies cannot be compared. "
             "Score both on one file with `s2sbench evaluate RUN --test FILE`, or give --costs-only."
@@ -114,14 +126,15 @@ def compare(
     if retokenised and not all(a["target_tokens"] and b["target_tokens"] for a, b in pairs):  # Format 1.
         pairs = [(a | {"target_tokens": "old"}, b | {"target_tokens": "new"}) for a, b in pairs]
     if by_token := [
-        name for name in named & METRICS.keys() if not all(comparable(name, *pair) for pair in pairs)
+        name for name in named - _COSTS.keys() if not all(comparable(name, *pair) for pair in pairs)
     ]:
         raise UsageError(f"these runs have different target tokens, so {by_token[0]} cannot be compared.")
     unlike = _unlike_speeds(old, new, pairs)
     if unlike and "speed" in named:
         raise UsageError(f"these runs' speeds were measured with a different {' and '.join(unlike)}.")
-    columns = ([] if costs_only else shown_metrics(new, 2)) + ["flops"] + ([] if unlike else ["speed"])
-    labels = {name: scale.label for name, scale in METRICS.items()}
+    shown = [name for name in shown_metrics(new) if name in metrics][: max(2, fewest_metrics(new))]
+    columns = ([] if costs_only else shown) + ["flops"] + ([] if unlike else ["speed"])
+    labels = {name: METRICS[name].label for name in shown}
     labels |= {"flops": "FLOPs /sent.", "speed": "speed, × reference"}
     rows = [[[a["name"]], *(_cell(name, a, b) for name in columns)] for a, b in pairs]
     breaches = [text for pair in pairs for threshold in thresholds if (text := threshold.breach(*pair))]

@@ -56,7 +56,7 @@ def _styled(results: Results) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]
 
 
 def _label(metric: str) -> tuple[str, int]:
-    scale = METRICS.get(metric, Scale(metric))
+    scale = Scale(metric) if metric == "loss" else METRICS[metric]
     return scale.heading, scale.factor
 
 
@@ -123,7 +123,8 @@ def draw_plots(results: Results) -> dict[str, tuple[str, bytes]]:
     """Each plot's caption and SVG, by file name."""
     plots: dict[str, tuple[str, Callable[[Results, Axes], None]]] = {}
     for metric in () if results["runs"] else (results["metric"], "token_accuracy", "loss"):
-        plots[metric] = f"Validation {_label(metric)[0]} by epoch", partial(_curves, metric)
+        name = f"metric-{metric}" if metric in results["plugin_metrics"] else metric
+        plots[name] = f"Validation {_label(metric)[0]} by epoch", partial(_curves, metric)
     if any(len({t["learning_rate"] for t in v["tuning"]["trials"]}) > 1 for v in results.variants):
         plots["rate"] = "Trials by learning rate: lines that cross rank by the rate", _rates
     flops = partial(_against, lambda v: v["flops"]["per_sentence"], "FLOPs per sentence")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from s2sbench.report.wording import compact, figure, half_width, times
+from s2sbench.report.wording import compact, figure, half_width, method, times
 from s2sbench.store.metrics import METRICS
 from s2sbench.store.records import Interval
 from s2sbench.store.results import Results
@@ -39,8 +39,32 @@ def entries(results: Results) -> list[dict[str, Any]]:
     return found
 
 
+def _extra_metrics(results: Results) -> list[str]:
+    return [*results["plugin_metrics"], *results["settings"].get("extra_metrics", ())]
+
+
+def fewest_metrics(results: Results) -> int:
+    """A table always shows those that the user asked for."""
+    return len({results["metric"], *_extra_metrics(results)} & results.metrics.keys())
+
+
+def own_settings(results: Results) -> list[str]:
+    """Where a row differs from the run, and neither its name nor its tuning says so."""
+    found = []
+    for variant in results.variants:
+        said = variant["changes"].keys() | variant["tuning"]["chosen"].keys()
+        own = variant.get("settings", {}).items()
+        if unlike := [f"{k}={v}" for k, v in own if k not in said and results["settings"].get(k) != v]:
+            found.append(f"{variant['name']} has {', '.join(unlike)}.")
+    return found
+
+
+def footnote(results: Results) -> str:
+    return " ".join([method(results), *own_settings(results)])
+
+
 def shown_metrics(results: Results, count: int | None = None) -> list[str]:
-    """The main metric first, and then those that suit it best."""
+    """The main metric first, then those that the user added, and then those that suit it best."""
     main = results["metric"]
     second = _COMPANIONS.get(main)
     others = ["token_accuracy", second, "exact_match", "bleu", "chrf", "perplexity"]
@@ -48,7 +72,8 @@ def shown_metrics(results: Results, count: int | None = None) -> list[str]:
         others = [second, "token_accuracy", "perplexity"]
     if not any(variant["metrics"]["bleu"]["mean"] for variant in results["variants"]):
         others = [metric for metric in others if metric != "bleu"]  # Outputs of under four words.
-    return list(dict.fromkeys(metric for metric in [main, *others] if metric))[:count]
+    extra = [results.metrics.get(name) for name in _extra_metrics(results)]
+    return list(dict.fromkeys(metric for metric in [main, *extra, *others] if metric))[:count]
 
 
 def is_long(results: Results) -> bool:
@@ -73,9 +98,10 @@ def comparable(metric: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
 
 
 def _accuracy(metric: str, entry: dict[str, Any], baseline: dict[str, Any] | None) -> list[str]:
-    interval = entry["metrics"][metric]
+    if (interval := entry["metrics"].get(metric)) is None:  # A kept row, from before the metric was added.
+        return [""]
     cell = [_with_interval(metric, interval)]
-    if baseline and comparable(metric, entry, baseline):
+    if baseline and metric in baseline["metrics"] and comparable(metric, entry, baseline):
         cell.append(figure(metric, interval["mean"] - baseline["metrics"][metric]["mean"], "+"))
     return cell
 
@@ -117,7 +143,7 @@ def main_grid(results: Results, metric_count: int | None = None) -> Grid:
 
 def long_grid(results: Results) -> Grid:
     """One line a row. A star marks a clear difference from the baseline."""
-    metric, rows = results["metric"], []
+    (metric, *extra), rows = shown_metrics(results, fewest_metrics(results)), []
     found = {c["variant"]: c for c in results.comparisons if c["against"] == results["baseline"]}
     for entry in entries(results):
         change = learns = ""
@@ -126,13 +152,11 @@ def long_grid(results: Results) -> Grid:
             if ratio := comparison["learning"]["ratio"]:
                 learns = f"{times(ratio['mean'])}×{_STARS[comparison['learning']['verdict']]}"
         _, flops, _, decoding = _costs(entry)
-        cells = _with_interval(metric, entry["metrics"][metric]), change, learns, compact(flops)
-        rows.append(
-            [[text] for text in (entry["name"], *cells, compact(decoding["mean"]) if decoding else "")]
-        )
-    return Grid(
-        ["variant", METRICS[metric].heading, "change", "learns", "FLOPs /sent.", "decode sent./s"], rows
-    )
+        main, *others = (_accuracy(each, entry, None)[0] for each in (metric, *extra))
+        costs = compact(flops), compact(decoding["mean"]) if decoding else ""
+        rows.append([[text] for text in (entry["name"], main, change, learns, *others, *costs)])
+    main, *others = (METRICS[each].heading for each in (metric, *extra))
+    return Grid(["variant", main, "change", "learns", *others, "FLOPs /sent.", "decode sent./s"], rows)
 
 
 def beam_grid(results: Results) -> Grid | None:

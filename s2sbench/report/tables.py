@@ -4,12 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Callable
+from typing import Any
 
 from s2sbench.report import wording
 from s2sbench.report.cautions import cautions
-from s2sbench.report.rows import Grid, beam_grid, entries, main_grid
+from s2sbench.report.rows import Grid, beam_grid, entries, main_grid, own_settings
 from s2sbench.store import files
-from s2sbench.store.metrics import METRICS
 from s2sbench.store.results import Results
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "×": r"$\times$", "±": r"$\pm$"}
@@ -40,7 +40,7 @@ def markdown(results: Results) -> str:
             alignment = [":--", *["--:"] * (len(header) - 1)]
             lines += [*(f"| {' | '.join(row)} |" for row in [header, alignment, *rows]), ""]
     sentences = [wording.verdict(results, comparison) for comparison in results["comparisons"]]
-    lines += [f"- {_escape_markdown(s)}" for s in sentences + cautions(results)]
+    lines += [f"- {_escape_markdown(s)}" for s in sentences + own_settings(results) + cautions(results)]
     return "\n".join(lines) + "\n"
 
 
@@ -64,20 +64,30 @@ def latex(results: Results) -> str:
     return "\n".join(lines) + "\n"
 
 
-def comma_separated(results: Results) -> str:
-    """Unrounded, in the units of results.json."""
+def figures(results: Results) -> tuple[list[str], list[dict[str, Any]]]:
+    """The columns, and each row's figures: unrounded, in the units of results.json."""
     rates = ["train_tokens_per_second", "decode_sentences_per_second"]
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    columns = [name + end for name in [*METRICS, *rates] for end in _BOUNDS]
-    writer.writerow(["variant", "parameters", "flops_per_sentence", *columns])
+    names, rows = [*results.metrics, *rates], []
     for entry in entries(results):
-        # A spreadsheet would run a cell that starts like a formula.
-        name = re.sub(r"^(?=\s*[=+\-@])", "'", wording.visible(entry["name"]))
-        intervals = [entry["metrics"][metric] for metric in METRICS]
-        intervals += [entry.get(rates[0]) or {}, (entry["decoding"] or {}).get("sentences_per_second", {})]
-        figures = [interval.get(key, "") for interval in intervals for key in _BOUNDS.values()]
-        writer.writerow([name, entry["parameters"], entry["flops"]["per_sentence"], *figures])
+        speeds = entry.get(rates[0]), (entry["decoding"] or {}).get("sentences_per_second")
+        intervals = entry["metrics"] | dict(zip(rates, speeds, strict=True))
+        row = {"variant": entry["name"], "parameters": entry["parameters"]}
+        row["flops_per_sentence"] = entry["flops"]["per_sentence"]
+        row |= {n + end: intervals[n][key] for n in names if intervals.get(n) for end, key in _BOUNDS.items()}
+        rows.append(row)
+    return ["variant", "parameters", "flops_per_sentence", *(n + end for n in names for end in _BOUNDS)], rows
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return re.sub(r"^(?=\s*[=+\-@])", "'", wording.visible(text))
+
+
+def comma_separated(results: Results) -> str:
+    out, (columns, rows) = io.StringIO(), figures(results)
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row["variant"]), *(row.get(name, "") for name in columns[1:])] for row in rows)
     return out.getvalue()
 
 

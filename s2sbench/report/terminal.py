@@ -11,7 +11,7 @@ from rich.text import Text
 
 from s2sbench.report import wording
 from s2sbench.report.cautions import cautions
-from s2sbench.report.rows import Grid, beam_grid, is_long, long_grid, main_grid
+from s2sbench.report.rows import Grid, beam_grid, fewest_metrics, footnote, is_long, long_grid, main_grid
 from s2sbench.store.results import Results
 
 _STYLES = {"gain": "green", "loss": "red"}
@@ -56,7 +56,8 @@ def grid_table(grid: Grid) -> Table:
 
 def _fitting_grid(results: Results, width: int) -> Grid:
     """With as many metrics as leave room for the names."""
-    for count in () if is_long(results) else (4, 3, 2, 1):
+    fewest = fewest_metrics(results)
+    for count in () if is_long(results) else range(max(4, fewest), fewest - 1, -1):
         widths = _column_widths(grid := main_grid(results, count))
         if sum(widths) + 2 * (len(widths) - 1) <= width:
             return grid
@@ -90,7 +91,7 @@ def show_results(results: Results, console: Console) -> None:
             )
         )
     if results.variants:
-        console.print(plain(wording.method(results), "dim"))
+        console.print(plain(footnote(results), "dim"))
         if grid := beam_grid(results):
             console.print("", grid_table(grid))
     console.print()

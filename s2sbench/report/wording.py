@@ -19,7 +19,7 @@ def visible(text: str) -> str:
 def figure(metric: str, value: float, sign: str = "") -> str:
     """A metric as it is shown: shares in per cent."""
     value *= METRICS[metric].factor
-    digits = ".1f" if metric != "perplexity" else ".3g" if value > 999 else ".2f"
+    digits = f".{METRICS[metric].decimals}f" if metric != "perplexity" else ".3g" if value > 999 else ".2f"
     return f"{value:{sign}z{digits}}"
 
 

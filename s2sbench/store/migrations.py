@@ -7,6 +7,7 @@ def _variant_from_format_1(variant: dict[str, Any], results: dict[str, Any]) -> 
     variant |= {
         "parts": [plugin["name"] for plugin in variant["plugins"]],
         "changes": {},
+        "settings": {},
         "target_tokens": "",
         "tuning": {"trials": [], "chosen": {"learning_rate": results["settings"]["learning_rate"]}},
         "truncated": None,
@@ -23,7 +24,7 @@ def _variant_from_format_1(variant: dict[str, Any], results: dict[str, Any]) -> 
 
 def current_results(results: dict[str, Any]) -> dict[str, Any]:
     if results["format"] == 1:
-        results |= {"format": 2, "toolkit": "", "cautions": [], "runs": {}}
+        results |= {"format": 2, "toolkit": "", "cautions": [], "runs": {}, "plugin_metrics": {}}
         for variant in results["variants"]:
             _variant_from_format_1(variant, results)
         for comparison in results["comparisons"]:

@@ -77,6 +77,7 @@ class VariantRecord(Accuracy):
     name: str
     parts: list[str]
     changes: dict[str, Any]
+    settings: dict[str, Any]  # The sizes that its models have, and any other default of its preset.
     plugins: list[dict[str, str]]
     target_tokens: str  # A hash. Figures by token compare only where it is the same.
     hidden: int

@@ -2,11 +2,13 @@
 
 import copy
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from s2sbench.errors import UsageError, unknown
 from s2sbench.store import files, runs
+from s2sbench.store.metrics import METRICS, PluginMetric, code_of
 from s2sbench.store.migrations import current_results
 from s2sbench.store.records import Comparison, VariantRecord
 
@@ -17,20 +19,25 @@ _DECODING = "beam", "length_penalty", "max_len", "ensemble"
 class Results(dict[str, Any]):
     """The dictionary that results.json holds; docs/files.md describes it."""
 
-    def __init__(self, values: dict[str, Any], folder: Path) -> None:
+    def __init__(self, values: dict[str, Any], folder: Path, with_code: Iterable[str] = ()) -> None:
+        """`with_code` are metrics that can be computed. The other plugins' can only be shown."""
         super().__init__({"format": files.FORMAT} | values)
         self.folder = folder
+        stored = map(PluginMetric.from_json, self.setdefault("plugin_metrics", {}).values())
+        #: The name of each metric, which also looks up its scale.
+        self.metrics: dict[str, str] = {str(name): name for name in (*METRICS, *stored, *with_code)}
+        self.update({key: self.metrics[self[key]] for key in ("metric", "beam_metric") if self.get(key)})
 
     @classmethod
-    def read(cls, location: str | Path) -> "Results":
+    def read(cls, location: str | Path) -> Self:
         """From a run's folder, or from a results file."""
         path = Path(location) if Path(location).is_file() else Path(location, RESULTS)
         return cls(current_results(files.read_json(path)), path.parent)
 
     @classmethod
-    def of(cls, values: dict[str, Any], folder: Path) -> "Results":
+    def of(cls, values: dict[str, Any], folder: Path, with_code: Iterable[str] = ()) -> Self:
         """Just as they will read back."""
-        return cls(files.from_json(files.to_json(values).encode(), RESULTS), folder)
+        return cls(files.from_json(files.to_json(values).encode(), RESULTS), folder, with_code)
 
     @property
     def variants(self) -> list[VariantRecord]:
@@ -54,17 +61,24 @@ class Results(dict[str, Any]):
             )
         return self.folder / self.variant(variant)["seeds"][seed]["model"]
 
-    def runs(self) -> dict[str, "Results"]:
+    def runs(self) -> dict[str, Self]:
         """Of a suite: each data set's own results."""
-        return {name: Results.read(self.folder / folder) for name, folder in self["runs"].items()}
+        return {name: self.read(self.folder / folder) for name, folder in self["runs"].items()}
 
     def conditions(self) -> list[Any]:
         """Rows can share a table only if these are the same."""
         decoding = [self["settings"].get(name) for name in _DECODING]
-        return [self["toolkit"], self["evaluation"]["hash"], self["metric"], decoding]
+        return [
+            self["toolkit"],
+            self["evaluation"]["hash"],
+            self["metric"],
+            code_of(self["metric"]),
+            decoding,
+        ]
 
     def _contents(self) -> set[tuple[str, Any]]:
-        return {(v["name"], seed.get("model", seed["seed"])) for v in self.variants for seed in v["seeds"]}
+        models = {(v["name"], seed.get("model", seed["seed"])) for v in self.variants for seed in v["seeds"]}
+        return models | {(name, code_of(name)) for name in self.metrics.values()}
 
     def write(self) -> None:
         """Results that this would lose, in whole or in part, go to `earlier/` first."""
@@ -88,3 +102,12 @@ class Results(dict[str, Any]):
         name = f"{self['environment']['date'][:10]}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
         runs.write_settings(self.folder / "earlier" / name, self["settings"])
         files.write(self.folder / "earlier" / name / RESULTS, content)
+
+
+def shared_metrics(first: Results, *others: Results) -> dict[str, str]:
+    """Those of `first.metrics` that the others have too, computed by the same code."""
+    return {
+        key: name
+        for key, name in first.metrics.items()
+        if all(key in other.metrics and code_of(other.metrics[key]) == code_of(name) for other in others)
+    }

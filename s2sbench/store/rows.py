@@ -1,7 +1,7 @@
 """A row's directory within a run. It belongs to one set of code and settings for good."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ class TrainedRow:
     changes: dict[str, Any]
     tuning: Tuning
     models: dict[int, str]  # Directories within the run, by seed.
+    defaults: dict[str, Any] = field(default_factory=dict)  # Those that its preset set.
 
 
 class RowFolder:
@@ -59,7 +60,7 @@ class RowFolder:
     def trained(self) -> TrainedRow:
         m = self._manifest
         models = {seed: f"{self.name}/seed-{seed}" for seed in m["seeds"]}
-        return TrainedRow(m["name"], m["parts"], m["changes"], m["tuning"], models)
+        return TrainedRow(m["name"], m["parts"], m["changes"], m["tuning"], models, m.get("defaults", {}))
 
 
 def _rows_of_format_1(run: Path, settings: dict[str, Any]) -> list[TrainedRow]:
@@ -68,7 +69,7 @@ def _rows_of_format_1(run: Path, settings: dict[str, Any]) -> list[TrainedRow]:
         models = {seed: f"{first.parent.name}/seed-{seed}" for seed in range(settings["seeds"])}
         if not (first.parent / _MANIFEST).exists() and all(runs.is_trained(run / m) for m in models.values()):
             variant = read_config(first).variant
-            rows.append(TrainedRow(variant.name, list(map(str, variant.plugins)), {}, tuning, models))
+            rows.append(TrainedRow(variant.name, variant.parts, {}, tuning, models))
     return rows
 
 

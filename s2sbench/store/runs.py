@@ -118,10 +118,11 @@ def best_point(training: Training) -> dict[str, float]:
 
 
 def write_settings(folder: Path, settings: dict[str, Any]) -> None:
-    """settings.toml, which `run --config` repeats."""
+    """settings.toml, which `run --config` repeats. What gave way to presets is only among `defaults`."""
+    left_out = {"out", *(text.partition("=")[0] for text in settings.get("defaults", ()))}
     lines = [
         f"{name} = {json.dumps(value, ensure_ascii=False, default=lambda path: str(path.resolve()))}"
         for name, value in settings.items()
-        if value not in (None, (), []) and name != "out"
+        if value not in (None, (), []) and name not in left_out
     ]
     files.write_lines(folder / SETTINGS, lines)

@@ -47,10 +47,11 @@ class ModelCache:
     folder: Path
     _known: dict[str, Subject] = field(default_factory=dict)
 
-    def __call__(self, variant: str = "baseline", **settings: Any) -> Subject:
+    def __call__(self, variant: Any = "baseline", **settings: Any) -> Subject:
+        """`variant` is a name, a class or function, or a list of them."""
         given = options.given(settings | {"variants": [variant], "seeds": 1})
         if (key := repr(sorted(given.items()))) not in self._known:
-            self._known[key] = self._train(variant, given)
+            self._known[key] = self._train(given["variants"][0], given)
         return self._known[key]
 
     def _train(self, variant: str, given: dict[str, Any]) -> Subject:
@@ -67,7 +68,7 @@ class ModelCache:
 
 
 def open_subject(
-    path: Location, pairs: Sequence[Pair] = (), plugins: Sequence[str] = (), **data: Any
+    path: Location, pairs: Sequence[Pair] = (), plugins: Sequence[Any] = (), **data: Any
 ) -> Subject:
     """Measured on `pairs`, or on the file that `test=` names, or else on the test split of its run."""
     member, run = open_member(path, parse_plugins(plugins)), runs.run_of(Path(path))
