@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from s2sbench.models.sublayers import FeedForward, MultiHeadAttention
     from s2sbench.models.transformer import SelfAttention, TransformerDecoder
     from s2sbench.plugins.contract import Decoder, Encoded, Encoder, Sizes
+    from s2sbench.plugins.metric import Mean, Metric
     from s2sbench.plugins.presets import Preset
+    from s2sbench.plugins.task import Suite, Task
     from s2sbench.store.results import Results
 
 # Imported on first use, since most of them bring torch with them.
@@ -52,6 +54,8 @@ _HOMES = {
     "FeedForward": "models.sublayers",
     "Hypothesis": "_core",
     "Luong": "models.luong",
+    "Mean": "plugins.metric",
+    "Metric": "plugins.metric",
     "Monotonic": "models.monotonic",
     "MultiHeadAttention": "models.sublayers",
     "Peeky": "models.standard",
@@ -65,6 +69,8 @@ _HOMES = {
     "SelfAttention": "models.transformer",
     "Sizes": "plugins.contract",
     "Standard": "models.standard",
+    "Suite": "plugins.task",
+    "Task": "plugins.task",
     "TransformerDecoder": "models.transformer",
     "Translator": "decoding.translator",
     "UsageError": "errors",
@@ -89,6 +95,8 @@ __all__ = [
     "FeedForward",
     "Hypothesis",
     "Luong",
+    "Mean",
+    "Metric",
     "Monotonic",
     "MultiHeadAttention",
     "Peeky",
@@ -102,6 +110,8 @@ __all__ = [
     "SelfAttention",
     "Sizes",
     "Standard",
+    "Suite",
+    "Task",
     "TransformerDecoder",
     "Translator",
     "UsageError",
