@@ -65,7 +65,7 @@ def test_the_fused_loss_has_cross_entropys_gradients(context_width, bias, dtype,
     owners, labels = torch.randint(50, (600,)), torch.randint(900, (600,))
     inputs = [features, *fc.parameters(), *([context] if context_width else [])]
     expected = functional.cross_entropy(fc(torch.cat([context[owners], features], 1)), labels)
-    found = output.Loss(labels, None, 1 / 600, dtype)(fc, features, context, owners)
+    found = output.CrossEntropy(labels, None, 1 / 600, dtype)(fc, features, context, owners)
     assert found.item() == pytest.approx(expected.item(), rel=tolerance)
     for ours, theirs in zip(
         torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs), strict=True
@@ -83,7 +83,7 @@ def test_the_loss_can_be_scaled_and_combined_as_any_other(vocabulary, smoothing)
         (torch.arange(60) < 50) * 1.0,
         [features, *fc.parameters()],
     )
-    loss = output.Loss(labels, counted, 1 / 50, torch.float32, smoothing)
+    loss = output.CrossEntropy(labels, counted, 1 / 50, torch.float32, smoothing)
     found = loss(fc, features, torch.zeros(1, 0), torch.zeros(60, dtype=int))
     expected = functional.cross_entropy(fc(features[:50]), labels[:50], label_smoothing=smoothing)
     torch.testing.assert_close(found, expected)
@@ -94,6 +94,6 @@ def test_the_loss_can_be_scaled_and_combined_as_any_other(vocabulary, smoothing)
 
 def test_smoothing_gives_no_share_to_words_that_a_decoder_rules_out():
     logp = torch.tensor([[0.5, 0.25, 0.25, 0]]).log()
-    loss = output.Loss(torch.tensor([0]), None, 1, torch.float32, 0.3)
+    loss = output.CrossEntropy(torch.tensor([0]), None, 1, torch.float32, 0.3)
     found = loss(torch.nn.Identity(), logp, torch.zeros(1, 0), torch.zeros(1, dtype=int))
     assert found.item() == pytest.approx(-0.7 * np.log(0.5) - 0.1 * np.log(0.5 * 0.25 * 0.25))

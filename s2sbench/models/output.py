@@ -46,7 +46,7 @@ def _product(a: Tensor, b: Tensor, base: Tensor | None = None) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Loss:
+class CrossEntropy:
     """The summed cross-entropy of `labels` [N], each times `counted` if given, all times `scale`."""
 
     labels: Tensor
@@ -101,7 +101,7 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, constant: Tensor, owners: Tensor | None, loss: Loss
+        ctx: Any, x: Tensor, weight: Tensor, constant: Tensor, owners: Tensor | None, loss: CrossEntropy
     ) -> Tensor:
         """The logits are x @ weight.T + constant, or + constant[owners]."""
         total = x.new_zeros((), dtype=torch.float32)

@@ -28,7 +28,7 @@ class Objective(nn.Module):
         with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             features = forced_features(self.model, batch)
         if self.loss is None:
-            fused = output.Loss(batch.labels, batch.counted, scale, self.dtype, self.smoothing)
+            fused = output.CrossEntropy(batch.labels, batch.counted, scale, self.dtype, self.smoothing)
             return fused(self.model.decoder.fc, *features)
         with torch.autocast(batch.labels.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             logits = output.logits(self.model.decoder.fc, *features)
