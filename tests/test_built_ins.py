@@ -118,11 +118,13 @@ def test_the_pointer_copies_characters_that_training_never_saw(tmp_path):
     characters = {"source_tokenizer": "chars", "target_tokenizer": "chars"}
     job = job_for(tmp_path / "plurals.tsv", variants=["bidirectional+pointer"], dropout=0.2, **characters)
     step = job.training_step("cpu")
-    for rows in job.first_epoch() * 2:
-        step(rows, 0.01)
+    batches = job.first_epoch() * 2
+    for done, rows in enumerate(batches):
+        step(rows, 0.02 * (1 - done / len(batches)))
     module = step.model.eval().requires_grad_(False)
     model = translator(Member(job.config, weights_of(module), job.config.variant.transform(), module))
-    assert model.translate(["maße", "øre", "café"]) == ["maßes", "øres", "cafés"]
+    unseen = [word.replace(rng.choice(word), rng.choice("ßøé")) for word in words[:100]]
+    assert sum(found == f"{word}s" for word, found in zip(unseen, model.translate(unseen), strict=True)) >= 80
 
 
 @pytest.mark.parametrize("p", [0, 0.1, 0.5, 0.99, 1])

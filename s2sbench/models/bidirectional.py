@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from s2sbench.data.vocabulary import UNK
 from s2sbench.models.both_ways import BothWays, mirror
 from s2sbench.models.dropout import Dropout
 from s2sbench.plugins.contract import Encoded, Encoder, Sizes
@@ -14,6 +15,7 @@ class Bidirectional(Encoder):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.embedding = nn.Embedding(sizes.source_vocabulary, sizes.embed)
+        nn.init.zeros_(self.embedding.weight[UNK])  # Training may never see it: let it resemble no token.
         self.dropout = Dropout(sizes.dropout)
         self.recurrent = BothWays(sizes.embed, sizes)
         self.state_shape = [2 if sizes.cell == "lstm" else 1, sizes.layers, sizes.hidden]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from s2sbench.data.vocabulary import UNK
 from s2sbench.models.attention import AdditiveAttention
 from s2sbench.models.attentional import Attentional
 from s2sbench.models.cells import Cells
@@ -21,6 +22,7 @@ class Pointer(Attentional):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.embedding = nn.Embedding(sizes.vocabulary, sizes.embed)
+        nn.init.zeros_(self.embedding.weight[UNK])  # Training may never see it: let it resemble no token.
         self.dropout = Dropout(sizes.dropout)
         self.cells = Cells(sizes.embed, sizes.hidden, sizes)
         self.attend = AdditiveAttention(sizes.hidden)
