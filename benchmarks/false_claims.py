@@ -1,6 +1,6 @@
 """How often equal variants are called different, with real training and real tuning.
 
-usage: python -m benchmarks.false_claims FOLDER [exact_match] [bleu]
+usage: python -m benchmarks.false_claims FOLDER [addition] [dates] [tatoeba-fra]
 
 Equal variants differ only in their random draws. So the baseline is tuned under several seeds, and trained
 with many seeds at each rate that was chosen. A simulated run gives each of its variants one of those
@@ -24,18 +24,20 @@ from s2sbench.settings import given
 from s2sbench.store import runs
 from s2sbench.store.records import Tuning
 
-TUNINGS, MODELS, SEEDS, RUNS = 10, 15, 3, 2000
-SMALL = {"embed": 32, "hidden": 64, "batch_size": 32, "threads": 1, "device": "cpu"}
+TUNINGS, MODELS, SEEDS, RUNS = 10, 16, 3, 2000
+SMALL = {"embed": 32, "hidden": 64, "batch_size": 32, "device": "cpu"}
 TASKS = {
-    "exact_match": SMALL | {"task": "addition", "max_pairs": 12_000, "epochs": 3},
-    "bleu": SMALL | {"task": "tatoeba-fra", "max_pairs": 6000, "epochs": 5},
+    "addition": SMALL | {"task": "addition", "max_pairs": 12_000, "epochs": 3},
+    "dates": SMALL
+    | {"task": "dates", "max_pairs": 8000, "epochs": 4},  # Nearly all is learnt, at many rates.
+    "tatoeba-fra": SMALL | {"task": "tatoeba-fra", "max_pairs": 6000, "epochs": 5},
 }
 PLANS = [{"baseline": [], "a": ["a"]}, {"baseline": [], "a": ["a"], "b": ["b"], "a+b": ["a", "b"]}]
 
 
-def tune(metric: str, seed: int, folder: Path) -> Tuning:
-    (planned,) = make_plan(given(TASKS[metric]), Hardware.here("cpu", 1)).rows
-    trials = {}
+def tune(task: str, seed: int, folder: Path) -> Tuning:
+    (planned,) = make_plan(given(TASKS[task]), Hardware.here("cpu", 1)).rows
+    metric, trials = planned.job.settings.metric, {}
     merits: dict[tuning.Point, tuple[float, float]] = {}
     while missing := [point for point in planned.search.trials(merits) if point not in merits]:
         for point in missing:
@@ -48,12 +50,12 @@ def tune(metric: str, seed: int, folder: Path) -> Tuning:
     return Tuning(trials=list(trials.values()), chosen=dict(planned.search.chosen(merits)))
 
 
-def models_at(rate: float, metric: str, folder: Path) -> list[verdicts.Evidence]:
+def models_at(rate: float, task: str, folder: Path) -> list[verdicts.Evidence]:
     """Each of one seed."""
     results = s2sbench.run(
-        **TASKS[metric], learning_rate=rate, seeds=MODELS, out=folder / str(rate), quiet=True
+        **TASKS[task], learning_rate=rate, seeds=MODELS, out=folder / str(rate), quiet=True
     )
-    record = results.variant("baseline")
+    record, metric = results.variant("baseline"), results["metric"]
     return [
         verdicts.Evidence.read(record | {"seeds": [seed]}, results.folder, metric, metric)
         for seed in record["seeds"]
@@ -67,13 +69,13 @@ def together(models: list[verdicts.Evidence], tuned: Tuning) -> verdicts.Evidenc
     return replace(models[0], score=score, curves=[model.curves[0] for model in models], tuning=tuned)
 
 
-def simulate(metric: str, folder: Path) -> None:
-    tunings = [tune(metric, seed, folder / "trials") for seed in range(TUNINGS)]
+def simulate(task: str, folder: Path) -> None:
+    tunings = [tune(task, seed, folder / "trials") for seed in range(TUNINGS)]
     rates = Counter(tuned["chosen"]["learning_rate"] for tuned in tunings)
-    pools = {rate: models_at(rate, metric, folder) for rate in rates}
+    pools = {rate: models_at(rate, task, folder) for rate in rates}
     for rate, pool in pools.items():
         mean = np.mean([model.score.seeds for model in pool])
-        print(f"{metric}: {rate:g} was chosen {rates[rate]} times, and scores {mean:.3g}")
+        print(f"{task}: {rate:g} was chosen {rates[rate]} times, and scores {mean:.3g}")
     rng = random.Random(0)
     for parts in PLANS:
         claims = np.zeros(2)
@@ -88,7 +90,7 @@ def simulate(metric: str, folder: Path) -> None:
                 [(c["verdict"], c["learning"]["verdict"]) for c in found], ["gain", "loss"]
             ).any(0)
         score, learning = claims / RUNS
-        print(f"{metric}, {len(parts)} variants: {score:.1%} on score, {learning:.1%} on learning speed")
+        print(f"{task}, {len(parts)} variants: {score:.1%} on score, {learning:.1%} on learning speed")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def test_muon_follows_torchs_own_over_many_steps():
 
 def losses(variant, **settings):
     config = random_member(variant, embed=16, hidden=16).config
-    sources = random_sources(64)
+    sources = [[4, *ids] for ids in random_sources(64)]
     torch.manual_seed(0)
     train = TrainSettings(train_precision="fp32", clip=1e9, weight_decay=0.1, **settings)
     targets = Sentences([i % 8 + 4 for i in ids] for ids in sources)

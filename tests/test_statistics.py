@@ -24,6 +24,11 @@ def hits(*seeds):
     )
 
 
+def tuning(rate, scores):
+    trials = [{"learning_rate": i, "score": score, "loss": 1} for i, score in enumerate(scores)]
+    return {"trials": trials, "chosen": {"learning_rate": rate}}
+
+
 def compare(evidence):
     """Of estimates, or of whole evidence."""
     whole = {
@@ -40,17 +45,15 @@ def compare(evidence):
 def simulated(rng, difficulty, seed_noise, shift=0.0, quirks=0.0, tuned=False):
     """One variant's three seeds. `quirks` are its own good and bad luck with these sentences.
 
-    If `tuned`, it gets one of two rates, which differ by a seed's noise in score and by a third in speed.
+    If `tuned`, it gets one of two rates, which differ by a seed's noise in score and by 1.6 times in speed.
     """
     rate = int(rng.integers(2)) if tuned else 0
     own = difficulty + quirks * rng.normal(size=len(difficulty))
     rows = [
         own + rng.normal(size=len(own)) * 0.5 < shift + seed_noise * (rate + rng.normal()) for _ in range(3)
     ]
-    curves = [curve(1.33**rate * np.exp(0.05 * rng.normal())) for _ in range(3)]
-    return verdicts.Evidence(
-        hits(*rows), curves, "exact_match", {"trials": [{}] * tuned, "chosen": {"learning_rate": rate}}
-    )
+    curves = [curve(1.6**rate * np.exp(0.05 * rng.normal())) for _ in range(3)]
+    return verdicts.Evidence(hits(*rows), curves, "exact_match", tuning(2**rate, rng.random(5 * tuned)))
 
 
 @pytest.mark.parametrize(
@@ -161,24 +164,18 @@ def test_learning_speed_is_the_ratio_of_steps_to_a_level_that_both_reach(metric)
     assert log_speedup(curves(1, 0.8), curves(1, 0), metric) is None
 
 
-def test_a_faster_learner_is_called_so_even_at_another_rate_but_not_from_a_short_curve():
-    def evidence(speed, rate, points=20):
+def test_a_faster_learner_is_called_so_unless_its_rate_could_explain_it_or_its_curve_is_short():
+    def evidence(speed, rate, trials, points):
         curves = [curve(speed * noise)[:points] for noise in (0.95, 1, 1.05)]
-        return verdicts.Evidence(
-            hits(*[[1] * 9] * 3), curves, "exact_match", {"trials": [{}], "chosen": {"learning_rate": rate}}
-        )
+        return verdicts.Evidence(hits(*[[1] * 9] * 3), curves, "exact_match", tuning(rate, trials))
 
-    def verdict(speed, rate, points=20):
-        return compare({"baseline": evidence(1, 1, points), "a": evidence(speed, rate, points)})[0][
-            "learning"
-        ]["verdict"]
+    def verdict(speed, rate, trials=(0.5,) * 5, points=20):
+        rows = {"baseline": evidence(1, 1, [0.5] * 5, points), "a": evidence(speed, rate, trials, points)}
+        return compare(rows)[0]["learning"]["verdict"]
 
-    assert [verdict(1.25, 1), verdict(1.25, 2), verdict(2, 2), verdict(0.5, 2)] == [
-        "gain",
-        "unclear",
-        "gain",
-        "loss",
-    ]
+    assert [verdict(1.25, 1), verdict(0.8, 1), verdict(2.5, 2)] == ["gain", "loss", "gain"]
+    assert [verdict(1.6, 2), verdict(2.5, 4), verdict(1.6, 2, [0.4] * 5)] == ["unclear"] * 3
+    assert verdict(1.6, 2, [0.6] * 5) == "gain"
     assert verdict(2, 1, points=10) == "unknown"
 
 

@@ -29,13 +29,13 @@ def test_the_range_grows_until_the_best_rate_lies_inside_it(best):
     assert len(rates) == 5 or abs(best) >= 1.5
 
 
-@pytest.mark.parametrize(("below", "chosen", "count"), [(0.7, 0.5, 5), (0.85, 0.25, 6)])
-def test_a_short_trial_yields_to_the_next_rate_down_if_that_came_close(below, chosen, count):
-    scores = {0.25: below, 0.5: 1}
-    trials, found = search_with(
-        Search(1, True, 2, is_short=True), lambda t: (scores.get(t["learning_rate"], 0.1), 0)
-    )
-    assert (found["learning_rate"], len(trials)) == (chosen, count)
+@pytest.mark.parametrize(("best", "count"), [(2, 5), (0.5, 6), (4, 6)])
+def test_short_trials_go_by_their_loss_and_choose_half_of_their_best_rate(best, count):
+    def merit(trial):
+        return trial["learning_rate"] == 1, -abs(math.log(trial["learning_rate"] / best))
+
+    trials, found = search_with(Search(1, True, 2, is_short=True), merit)
+    assert (found["learning_rate"], len(trials)) == (best / 2, count)
 
 
 def test_the_search_ends_even_if_lower_is_always_better_or_all_diverge():

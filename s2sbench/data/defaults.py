@@ -4,7 +4,7 @@ from typing import Any
 
 #: By task, or by family of tasks.
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {
-    "addition": {"embed": 16, "hidden": 128, "layers": 1, "epochs": 3, "bucket": 1},
+    "addition": {"embed": 16, "hidden": 128, "layers": 1, "epochs": 4, "bucket": 1},
     "dates": {"embed": 16, "hidden": 128, "layers": 1, "epochs": 2, "bucket": 1},
     "tatoeba-fra": {"embed": 256, "hidden": 256, "layers": 1, "dropout": 0.2, "epochs": 8, "batch_size": 256},
     "multi30k": {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 10},
@@ -14,7 +14,7 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
         "embed": 64, "hidden": 128, "layers": 1, "dropout": 0.3, "epochs": 60, "batch_size": 16, "bucket": 1,
     },
     "g2p-medium": {
-        "embed": 64, "hidden": 256, "layers": 1, "dropout": 0.3, "epochs": 30, "batch_size": 64, "bucket": 1,
+        "embed": 64, "hidden": 128, "layers": 1, "dropout": 0.2, "epochs": 16, "batch_size": 64,
     },
 }  # fmt: skip
 

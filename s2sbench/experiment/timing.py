@@ -46,6 +46,7 @@ class Steps:
     def of(cls, job: Job, batches: Sequence[Indices], device: str) -> "Steps":
         step = job.training_step(device)
         step.model.train()
+        step.gradients.set_progress(0.5)
         sentences = sum(map(len, batches))
         tokens = sentences + sum(int(job.targets.lengths[rows].sum()) for rows in batches)
         # At a rate of 0 a step does all its work, and no number of them can make the model diverge.

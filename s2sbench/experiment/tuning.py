@@ -15,7 +15,6 @@ MOST_COMBINATIONS = 64
 _FIRST_RATES = 0.25, 0.5, 1, 2, 4  # Times the default.
 _MOST_RATES = 12
 _SHARE, _FEWEST_STEPS = 0.25, 300  # A short trial's part of the budget; fewer steps say little.
-_CLOSE = 0.8
 _TRIAL_SEED = 1 << 30  # No model of the table has it, so a lucky trial flatters none.
 
 Point = tuple[Change, ...]  # The settings of one trial.
@@ -58,15 +57,14 @@ class Search:
         return rates
 
     def _best_rate(self, rates: list[float], merits: Merits) -> float:
-        return max(rates, key=lambda rate: merits[self._rate_trial(rate)], default=self.rate)
+        """Early in training the metric is mostly noise, so short trials go by their loss."""
+        order = slice(1, None) if self.is_short else slice(None)
+        return max(rates, key=lambda rate: merits[self._rate_trial(rate)][order], default=self.rate)
 
     def _chosen_rate(self, rates: list[float], merits: Merits) -> float:
-        """Longer training suits a lower rate, so the next one down wins unless its trial lags far behind."""
+        """The best rate falls about as the root of the steps: four times as many suit half of it."""
         best = self._best_rate(rates, merits)
-        if not self.is_short or best / 2 not in rates:
-            return best
-        (score, _), (below, _) = (merits[self._rate_trial(rate)] for rate in (best, best / 2))
-        return best / 2 if score > 0 and below >= _CLOSE * score else best
+        return best / 2 if self.is_short and best / 2 in rates else best
 
     def _whole_trials(self, merits: Merits) -> list[Point]:
         rate = {"learning_rate": self._chosen_rate(self._rates(merits), merits)}

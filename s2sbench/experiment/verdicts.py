@@ -1,22 +1,25 @@
 """Which differences are real: in score, and in learning speed."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from safetensors.numpy import load
 
+from s2sbench.experiment.tuning import merit
 from s2sbench.measure.learning import CURVE_POINTS, log_speedup
 from s2sbench.measure.statistics import ALPHA, Estimate, Uncertain, Variance, holm
 from s2sbench.store import files
 from s2sbench.store.metrics import METRICS
 from s2sbench.store.records import Comparison, Curve, Learning, Tuning, VariantRecord, Verdict
 
-# Trials are noisy, so equal variants may get different rates, and then all their seeds differ alike. The
-# next rate up or down changes the steps needed by up to a third: this is half of that, as a logarithm.
-_LEARNING_ALLOWANCE = 0.15
+# Trials are noisy, so equal variants may get different rates, and then all their seeds differ alike.
+# Doubling the rate may nearly halve the steps needed, which two of these standard deviations cover.
+_PER_DOUBLING = 0.3
+_IF_NO_RATE_EXPLAINS_IT = 0.2
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,32 @@ def _score_difference(a: Evidence, b: Evidence) -> Uncertain:
     return difference.with_part(Variance(float(noise), len(a.score.seeds) + len(b.score.seeds) - 2, "tuning"))
 
 
+def _ahead_at_every_rate(a: Evidence, b: Evidence) -> bool:
+    """In the trials that both had: five or more, each with the same settings on both sides."""
+
+    def heights(evidence: Evidence) -> dict[Any, float]:
+        return {
+            frozenset((k, v) for k, v in trial.items() if k not in ("score", "loss")): merit(
+                trial, evidence.curve_metric
+            )[0]
+            for trial in evidence.tuning["trials"]
+        }
+
+    ours, theirs = heights(a), heights(b)
+    shared = ours.keys() & theirs.keys()
+    return len(shared) >= 5 and all(ours[settings] > theirs[settings] for settings in shared)
+
+
 def _speedup(a: Evidence, b: Evidence) -> Uncertain | None:
     found = log_speedup(a.curves, b.curves, a.curve_metric)
-    if found and a.tuned_unlike(b):
-        return found.with_part(Variance(_LEARNING_ALLOWANCE**2, np.inf, "tuning"))
-    return found
+    if not found or not a.tuned_unlike(b):
+        return found
+    doublings = abs(math.log2(a.tuning["chosen"]["learning_rate"] / b.tuning["chosen"]["learning_rate"]))
+    faster, slower = (a, b) if found.value > 0 else (b, a)
+    deviation = (
+        _IF_NO_RATE_EXPLAINS_IT if _ahead_at_every_rate(faster, slower) else _PER_DOUBLING * max(1, doublings)
+    )
+    return found.with_part(Variance(deviation**2, math.inf, "tuning"))
 
 
 def _verdict(improvement: float, p: float, known: bool) -> Verdict:

@@ -24,7 +24,7 @@ class Luong(Attentional):
 
     def start(self, encoded: Encoded) -> tuple[list[Tensor], list[Tensor]]:
         state = self.cells.start(encoded.state)
-        return [torch.zeros_like(state[0])] + state, self.attend.start(encoded)  # noqa: RUF005
+        return [torch.zeros_like(state[0])] + state, self.attend.start(encoded)
 
     def decode(
         self, tokens: Tensor, state: list[Tensor], constants: list[Tensor]
@@ -37,4 +37,4 @@ class Luong(Attentional):
             attentional = self.dropout(self.combine(torch.cat([context, state[0]], 1)).tanh())
             steps.append(attentional)
             alignments.append(weights)
-        return torch.stack(steps, 1), [attentional] + state, alignments  # noqa: RUF005
+        return torch.stack(steps, 1), [attentional] + state, alignments

@@ -36,7 +36,7 @@ class Monotonic(Attentional):
         outputs, mask = encoded.outputs, encoded.mask
         anywhere = torch.zeros(mask.size(0), mask.size(1), self.output.out_features, device=mask.device)
         first = _only(torch.arange(mask.size(1), device=mask.device).unsqueeze(1) == 0, anywhere)
-        return [first] + encoded.state, [self.key(outputs), self.from_source(outputs), mask]  # noqa: RUF005
+        return [first] + encoded.state, [self.key(outputs), self.from_source(outputs), mask]
 
     def decode(
         self, tokens: Tensor, state: list[Tensor], constants: list[Tensor]
@@ -58,4 +58,4 @@ class Monotonic(Attentional):
             joint = is_at.unsqueeze(2) + emission
             steps.append(joint.logsumexp(1))
             alignments.append(is_at.exp())
-        return torch.stack(steps, 1), [joint] + state, alignments  # noqa: RUF005
+        return torch.stack(steps, 1), [joint] + state, alignments

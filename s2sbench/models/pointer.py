@@ -34,7 +34,7 @@ class Pointer(Attentional):
     def start(self, encoded: Encoded) -> tuple[list[Tensor], list[Tensor]]:
         state, copy_ids = self.cells.start(encoded.state), encoded.copy_ids
         assert copy_ids is not None
-        return [torch.zeros_like(state[0])] + state, self.attend.start(encoded) + [copy_ids]  # noqa: RUF005
+        return [torch.zeros_like(state[0])] + state, self.attend.start(encoded) + [copy_ids]
 
     def decode(
         self, tokens: Tensor, state: list[Tensor], constants: list[Tensor]
@@ -48,7 +48,7 @@ class Pointer(Attentional):
             steps.append(torch.cat([state[0], context], 1))
             alignments.append(weights)
         logp = self._mix(torch.stack(steps, 1), embedded, torch.stack(alignments, 1), constants[-1])
-        return logp, [context] + state, alignments  # noqa: RUF005
+        return logp, [context] + state, alignments
 
     def _mix(self, read: Tensor, embedded: Tensor, weights: Tensor, copy_ids: Tensor) -> Tensor:
         """Log-probabilities [B, T, V], in fp32 even under autocast."""

@@ -83,7 +83,7 @@ class TransformerDecoder(Decoder):
 
     def start(self, encoded: Encoded) -> tuple[list[Tensor], list[Tensor]]:
         sources = [layer.source.remember(encoded.outputs) for layer in self.layers]
-        return [source[:, :, :0] for source in sources], sources + [encoded.mask[:, None, None]]  # noqa: RUF005
+        return [source[:, :, :0] for source in sources], sources + [encoded.mask[:, None, None]]
 
     def forward(
         self, tokens: Tensor, state: list[Tensor], constants: list[Tensor]

@@ -28,10 +28,18 @@ def _group(parameters: list[Any], multiple: float, decay: float) -> dict[str, An
     return {"params": parameters, "multiple": multiple, "weight_decay": decay / multiple}
 
 
+def _output_weights(decoder: Any) -> set[Tensor]:
+    """A decoder that gives log-probabilities has its own output layer, known by its size."""
+    if isinstance(decoder.fc, nn.Linear):
+        return {decoder.fc.weight}
+    sizes = {module.num_embeddings for module in decoder.modules() if isinstance(module, nn.Embedding)}
+    return {m.weight for m in decoder.modules() if isinstance(m, nn.Linear) and m.out_features in sizes}
+
+
 def _muon_with_adamw(model: Seq2Seq, parameters: list[Any], settings: TrainSettings) -> list[Optimizer]:
     """Tables with a row for each token, and vectors, are no linear maps between features: they get AdamW."""
     embeddings = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
-    outputs = set(model.decoder.fc.parameters())  # type: ignore[union-attr]
+    outputs = _output_weights(model.decoder)
     hidden, others, vectors = [], [], []
     for weight in parameters:
         if sum(size > 1 for size in weight.shape) < 2:
