@@ -24,8 +24,8 @@ def hits(*seeds):
     )
 
 
-def tuning(rate, scores):
-    trials = [{"learning_rate": i, "score": score, "loss": 1} for i, score in enumerate(scores)]
+def tuning(rate, losses):
+    trials = [{"learning_rate": i, "score": 0, "loss": loss} for i, loss in enumerate(losses)]
     return {"trials": trials, "chosen": {"learning_rate": rate}}
 
 
@@ -53,7 +53,9 @@ def simulated(rng, difficulty, seed_noise, shift=0.0, quirks=0.0, tuned=False):
         own + rng.normal(size=len(own)) * 0.5 < shift + seed_noise * (rate + rng.normal()) for _ in range(3)
     ]
     curves = [curve(1.6**rate * np.exp(0.05 * rng.normal())) for _ in range(3)]
-    return verdicts.Evidence(hits(*rows), curves, "exact_match", tuning(2**rate, rng.random(5 * tuned)))
+    return verdicts.Evidence(
+        hits(*rows), curves, "exact_match", tuning(2**rate, rng.lognormal(0, 0.03, 5 * tuned))
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,8 +176,8 @@ def test_a_faster_learner_is_called_so_unless_its_rate_could_explain_it_or_its_c
         return compare(rows)[0]["learning"]["verdict"]
 
     assert [verdict(1.25, 1), verdict(0.8, 1), verdict(2.5, 2)] == ["gain", "loss", "gain"]
-    assert [verdict(1.6, 2), verdict(2.5, 4), verdict(1.6, 2, [0.4] * 5)] == ["unclear"] * 3
-    assert verdict(1.6, 2, [0.6] * 5) == "gain"
+    assert [verdict(1.6, 2), verdict(2.5, 4), verdict(1.6, 2, [0.6] * 5)] == ["unclear"] * 3
+    assert [verdict(1.6, 2, [0.4] * 4 + [last]) for last in (0.49, 0.51)] == ["gain", "unclear"]
     assert verdict(2, 1, points=10) == "unknown"
 
 

@@ -1,6 +1,7 @@
 """A process that runs the tasks it is sent, and ends with its parent."""
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -38,6 +39,7 @@ def serve(connection: Connection) -> None:
         while True:
             task, directory, device = connection.recv()
             connection.send(attempt(task, directory, device, lambda *news: connection.send(news)))
+            gc.collect()  # A model lies in cycles, and the next task needs its memory.
     except (EOFError, ConnectionError):
         return
 

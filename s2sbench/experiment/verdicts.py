@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from safetensors.numpy import load
 
-from s2sbench.experiment.tuning import merit
 from s2sbench.measure.learning import CURVE_POINTS, log_speedup
 from s2sbench.measure.statistics import ALPHA, Estimate, Uncertain, Variance, holm
 from s2sbench.store import files
@@ -19,7 +19,7 @@ from s2sbench.store.records import Comparison, Curve, Learning, Tuning, VariantR
 # Trials are noisy, so equal variants may get different rates, and then all their seeds differ alike.
 # Doubling the rate may nearly halve the steps needed, which two of these standard deviations cover.
 _PER_DOUBLING = 0.3
-_IF_NO_RATE_EXPLAINS_IT = 0.2
+_CLEAR_LEAD = 0.95  # Of the other's loss. Equal variants' trials differ by a few per cent, either way.
 
 
 @dataclass(frozen=True)
@@ -76,32 +76,30 @@ def _score_difference(a: Evidence, b: Evidence) -> Uncertain:
     return difference.with_part(Variance(float(noise), len(a.score.seeds) + len(b.score.seeds) - 2, "tuning"))
 
 
-def _ahead_at_every_rate(a: Evidence, b: Evidence) -> bool:
-    """In the trials that both had: five or more, each with the same settings on both sides."""
+def _ahead_at_every_rate(a: Tuning, b: Tuning) -> bool:
+    """By their loss in the trials that both had, five or more: then no choice of rate explains a's lead."""
 
-    def heights(evidence: Evidence) -> dict[Any, float]:
+    def losses(tuning: Tuning) -> dict[Any, float]:
         return {
-            frozenset((k, v) for k, v in trial.items() if k not in ("score", "loss")): merit(
-                trial, evidence.curve_metric
-            )[0]
-            for trial in evidence.tuning["trials"]
+            frozenset((k, v) for k, v in trial.items() if k not in ("score", "loss")): trial["loss"]
+            or math.inf
+            for trial in tuning["trials"]
         }
 
-    ours, theirs = heights(a), heights(b)
-    shared = ours.keys() & theirs.keys()
-    return len(shared) >= 5 and all(ours[settings] > theirs[settings] for settings in shared)
+    ours, theirs = losses(a), losses(b)
+    ratios = [ours[settings] / theirs[settings] for settings in ours.keys() & theirs.keys()]
+    return len(ratios) >= 5 and all(ratio < 1 for ratio in ratios) and median(ratios) < _CLEAR_LEAD
 
 
 def _speedup(a: Evidence, b: Evidence) -> Uncertain | None:
     found = log_speedup(a.curves, b.curves, a.curve_metric)
     if not found or not a.tuned_unlike(b):
         return found
-    doublings = abs(math.log2(a.tuning["chosen"]["learning_rate"] / b.tuning["chosen"]["learning_rate"]))
-    faster, slower = (a, b) if found.value > 0 else (b, a)
-    deviation = (
-        _IF_NO_RATE_EXPLAINS_IT if _ahead_at_every_rate(faster, slower) else _PER_DOUBLING * max(1, doublings)
-    )
-    return found.with_part(Variance(deviation**2, math.inf, "tuning"))
+    faster, slower = (a.tuning, b.tuning) if found.value > 0 else (b.tuning, a.tuning)
+    if _ahead_at_every_rate(faster, slower):
+        return found
+    doublings = abs(math.log2(faster["chosen"]["learning_rate"] / slower["chosen"]["learning_rate"]))
+    return found.with_part(Variance((_PER_DOUBLING * max(1, doublings)) ** 2, math.inf, "tuning"))
 
 
 def _verdict(improvement: float, p: float, known: bool) -> Verdict:
