@@ -37,3 +37,24 @@ def test_results_of_format_1_open_whole():
         return all(map(holds, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
 
     assert holds(s2sbench.Results.read(RUN), json.loads((RUN / "results.json").read_text("utf-8")))
+
+
+def test_running_into_a_folder_of_format_1_loses_nothing(tmp_path):
+    folder, stored = shutil.copytree(RUN, tmp_path / "run"), s2sbench.Results.read(RUN)
+    quick = {"epochs": 0.05, "variants": "baseline", "executor": "inline", "quiet": True}
+    with pytest.raises(s2sbench.UsageError, match="its data differs"):
+        s2sbench.run(config=RUN / "settings.toml", task="addition", out=folder, **quick)
+    new = s2sbench.run(config=RUN / "settings.toml", out=folder, **quick)
+    assert new.model("baseline") == folder / "baseline~2/seed-0"
+    assert [
+        new["settings"][name] for name in ("optimizer", "schedule", "weight_decay", "label_smoothing")
+    ] == ["adam", "constant", 0, 0]
+    for path in RUN.glob("*/seed-0/*"):
+        assert (folder / path.relative_to(RUN)).read_bytes() == path.read_bytes()
+    (aside,) = folder.glob("earlier/*")
+    assert s2sbench.Results.read(aside)["comparisons"] == stored["comparisons"]
+    again = s2sbench.evaluate(aside, device="cpu", executor="inline")
+    assert (again["evaluation"]["hash"], again["samples"]) == (
+        stored["evaluation"]["hash"],
+        stored["samples"],
+    )

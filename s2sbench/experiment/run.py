@@ -26,6 +26,7 @@ from s2sbench.plugins import objects
 from s2sbench.report.notebook import Results, publish
 from s2sbench.settings import RunSettings
 from s2sbench.store import runs
+from s2sbench.store.claims import claimed
 from s2sbench.values import split_list
 
 
@@ -72,7 +73,7 @@ def _claim_suite(plans: Mapping[str, Plan], given: Mapping[str, Any], stack: Exi
     folder = given.get("out") or Path(
         "runs", runs.folder_name(name, digest([p.identity for p in plans.values()]))
     )
-    stack.enter_context(runs.claimed(folder, {"data": "several"}))
+    stack.enter_context(claimed(folder, {"data": "several"}))
     runs.write_settings(folder, dict(given))
     for directory, plan in plans.items():
         plan.run = replace(
@@ -96,7 +97,7 @@ def run(*, quiet: bool = False, **settings: Any) -> Results:
         plans = {name: make_plan(own, executor.hardware, bool(data_sets)) for name, own in each.items()}
         folder = _claim_suite(plans, given, stack) if data_sets else None
         for plan in plans.values():
-            stack.enter_context(runs.claimed(plan.folder, plan.identity))
+            stack.enter_context(claimed(plan.folder, plan.identity, plan.corpus.name))
         trained = {name: tune_and_train(plan, executor, display) for name, plan in plans.items()}
         display.say("Scoring and timing")
         executor = stack.enter_context(closing(_scoring_executor(executor, chosen)))

@@ -88,10 +88,11 @@ class Results(dict[str, Any]):
             except UsageError:  # Damaged, so there is nothing to keep.
                 old = self
             if old.variants and (old.conditions() != self.conditions() or old._contents() - self._contents()):
-                old._set_aside()
+                old.set_aside()
         files.write_json(self.folder / RESULTS, self)
 
-    def _set_aside(self) -> None:
+    def set_aside(self) -> None:
+        """Copies them to a folder in `earlier/`, with all that `report` and `evaluate` read."""
         moved = copy.deepcopy(dict(self))
         for seed in (seed for variant in moved["variants"] for seed in variant["seeds"]):
             seed |= {
@@ -100,8 +101,12 @@ class Results(dict[str, Any]):
         moved["runs"] = {name: f"../../{folder}" for name, folder in moved["runs"].items()}
         content = files.to_json(moved)
         name = f"{self['environment']['date'][:10]}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
-        runs.write_settings(self.folder / "earlier" / name, self["settings"])
-        files.write(self.folder / "earlier" / name / RESULTS, content)
+        aside = self.folder / "earlier" / name
+        runs.write_settings(aside, self["settings"])
+        for pattern in (runs.EXPERIMENT, "*.source.txt", "data/[!.]*"):
+            for path in self.folder.glob(pattern):
+                files.write(aside / path.relative_to(self.folder), files.read(path))
+        files.write(aside / RESULTS, content)
 
 
 def shared_metrics(first: Results, *others: Results) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A run's folder: it belongs to one experiment, and to one process at a time."""
+"""A run's folder: its names, its lock and its small files."""
 
 import errno
 import fcntl
@@ -22,7 +22,7 @@ RECORD, CHECKPOINT = "training.json", "checkpoint.safetensors"
 #: Names that a row's directory cannot have.
 RESERVED = {".", "..", ".lock", "code", "data", "earlier", "evaluations", "plots", EXPERIMENT, SETTINGS}
 RESERVED |= {"report.html", "results.json", "test.source.txt", "valid.source.txt"}
-_PATIENCE_SECONDS = 2  # Time for a killed run to end.
+PATIENCE_SECONDS = 2  # Time for a killed run to end.
 _LONGEST_NAME = 120
 _NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
@@ -39,7 +39,7 @@ def _lock(descriptor: int) -> bool:
 
 
 @contextmanager
-def locked(folder: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
+def locked(folder: Path, patience: float = PATIENCE_SECONDS) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
     try:
@@ -59,33 +59,6 @@ def is_read_only(error: OSError) -> bool:
 
 def holds_files(path: Path) -> bool:
     return path.is_file() or any(path.glob("[!.]*"))
-
-
-@contextmanager
-def claimed(folder: Path, identity: dict[str, Any], patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
-    """Holds a folder that is new, or this experiment's already."""
-    if holds_files(folder) and not (folder / EXPERIMENT).exists():
-        raise UsageError(f"{folder} holds other files. Choose a new or empty folder for --out.")
-    with locked(folder, patience):
-        if (folder / EXPERIMENT).exists():
-            _check_identity(folder, identity)
-        files.write_json(folder / EXPERIMENT, identity)
-        yield
-
-
-def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
-    """Another version may have other defaults. Its rows get new directories, so only the data matters."""
-    stored = files.read_json(folder / EXPERIMENT)
-    changed = [
-        f"its {name} differs" if name == "data" else f"its {name} is {stored.get(name)}, not {value}"
-        for name, value in identity.items()
-        if stored.get(name) != value and (name == "data" or stored.get("toolkit") == identity.get("toolkit"))
-    ]
-    if changed:
-        raise UsageError(
-            f"{folder} holds another experiment: {'; '.join(changed)}. Choose another --out, "
-            "or compare settings as rows, as in --variants baseline,hidden=512."
-        )
 
 
 def folder_name(data: str, digest: str) -> str:

@@ -20,6 +20,7 @@ from s2sbench.experiment.training import tune_and_train
 from s2sbench.models.seq2seq import restore_model
 from s2sbench.plugins.plugin import parse_plugins
 from s2sbench.store import runs
+from s2sbench.store.claims import claimed
 from s2sbench.store.held_out import read_held_out
 from s2sbench.store.results import RESULTS, Results
 
@@ -58,7 +59,7 @@ class ModelCache:
         with closing(make_executor(options.build(options.RunSettings, given))) as executor:
             plan = make_plan(given, executor.hardware)
             plan.run = replace(plan.run, out=self.folder / plan.folder.name)
-            with runs.claimed(plan.folder, plan.identity, _CACHE_PATIENCE):
+            with claimed(plan.folder, plan.identity, plan.corpus.name, _CACHE_PATIENCE):
                 trained = tune_and_train(plan, executor, Display(quiet=True))
         if trained.failures:
             raise UsageError(f"{variant} failed: {trained.failures[0]['error']}")
