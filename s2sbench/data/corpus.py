@@ -133,11 +133,8 @@ def _split_keys(pairs: Sequence[Pair], settings: DataSettings) -> Sequence[str]:
     sources = [source for source, _ in pairs]
     if settings.split == "random":
         return [f"{i} {source}" for i, source in enumerate(sources)]
-    return (
-        sources
-        if settings.task and find_task(settings.task).parts_near_duplicates
-        else splits.groups(sources)
-    )
+    by_exact_source = settings.task and find_task(settings.task).parts_near_duplicates
+    return sources if by_exact_source else splits.groups(sources)
 
 
 def _tagged_sides(reading: Reading) -> list[bool]:

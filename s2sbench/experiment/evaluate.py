@@ -91,7 +91,7 @@ def _plugin_metrics(
                 if name == earlier["metric"]:
                     raise
                 cautions += [f"{name} was not scored again: {error}"] * (key not in new)
-    return found | new
+    return found | {key: name for key, name in new.items() if key != earlier["metric"]}
 
 
 def _hold(folder: Path, stack: ExitStack) -> None:

@@ -104,9 +104,8 @@ def _average_row(
 ) -> dict[str, Any]:
     def accuracy(own: Sequence[Any], paths: Sequence[list[str]]) -> dict[str, Any]:
         stored = [[folder / path for path in each] for folder, each in zip(folders, paths, strict=True)]
-        known = [
-            m for m in metrics if all(m in record["metrics"] for record in own)
-        ]  # A kept row may lack some.
+        # A kept row may lack a metric that was added later.
+        known = [m for m in metrics if all(m in record["metrics"] for record in own)]
         return _accuracy(own, {m: [verdicts.read_estimate(each, m) for each in stored] for m in known})
 
     seeds = zip(*(record["seeds"] for record in records), strict=False)
@@ -145,7 +144,7 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
         v["name"] for v in first.variants if all(v["name"] in [o["name"] for o in r.variants] for r in each)
     ]
     metric, folders = _shared_metric(each), [run.folder for run in each]
-    metrics = shared_metrics(*each)
+    metrics, beam_metrics = shared_metrics(*each), {run["beam_metric"] for run in each}
     evidence = {
         n: [verdicts.Evidence.read(r.variant(n), r.folder, metric, r["metric"]) for r in each] for n in names
     }
@@ -168,9 +167,7 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
         },
         "metric": metric,
         # Each run's table by beam has its own main metric, and unlike ones cannot be averaged.
-        "beam_metric": metrics.get(first["beam_metric"])
-        if len({run["beam_metric"] for run in each}) == 1
-        else None,
+        "beam_metric": metrics.get(beam_metrics.pop()) if len(beam_metrics) == 1 else None,
         "plugin_metrics": {name: v for name, v in first["plugin_metrics"].items() if name in metrics},
         "variants": [
             _average_row([run.variant(name) for run in each], folders, metrics.values()) for name in names

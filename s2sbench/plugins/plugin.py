@@ -100,9 +100,8 @@ class Plugin:
         candidates = [p for p in named if (p.name, p.kind, p.built_in) == (self.name, self.kind, False)]
         candidates = [p for p in candidates if self.is_object or p._given_as() == self._given_as()]
         if not candidates and not self.file_hash:
-            if not registry.matches(self.name, [self.kind], built_in=False) and registry.matches(
-                self.name, PARTS
-            ):
+            claimants = registry.matches(self.name, PARTS)
+            if claimants and all(entry.built_in for entry in claimants):
                 raise UsageError(f"this model's {self.name} is not the built-in one. Install its package.")
             candidates = [_installed(registry.find(self.name, [self.kind], built_in=False))]
         for other in candidates:
