@@ -87,7 +87,7 @@ def test_the_users_settings_win_over_a_presets_and_those_over_the_tasks(pairs_fi
     plan = plan_for(pairs_file, variants=["baseline", "transformer", "transformer+layers=1"])
     sizes = [(row.job.config.settings.layers, row.job.config.settings.hidden) for row in plan.rows]
     assert sizes == [(1, 32), (TRANSFORMER.defaults["layers"], 32), (1, 32)]
-    plan = plan_for(pairs_file, variants=["baseline", WIDE], vary="dropout=0,0.1")
+    plan = plan_for(pairs_file, variants=["baseline", WIDE], vary="dropout=0,0.1", defaults="dropout=0")
     assert {row.row.name: row.job.config.settings.dropout for row in plan.rows} == {
         "baseline": 0, "dropout=0.1": 0.1, "wide+dropout=0": 0, "wide": 0.1,
     }  # fmt: skip
@@ -95,7 +95,12 @@ def test_the_users_settings_win_over_a_presets_and_those_over_the_tasks(pairs_fi
 
 def test_a_run_with_a_preset_shows_its_sizes_and_repeats(pairs_file, tmp_path):
     results = run(
-        pairs_file, tmp_path, variants=["baseline", WIDE], epochs=0.2, hidden=None, defaults="hidden=8"
+        pairs_file,
+        tmp_path,
+        variants=["baseline", WIDE],
+        epochs=0.2,
+        hidden=None,
+        defaults="hidden=8,dropout=0",
     )
     assert results.model("wide") == tmp_path / "wide/seed-0"
     assert [v["settings"]["hidden"] for v in results.variants] == [8, 24]
