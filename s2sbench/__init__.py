@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from s2sbench.plugins.metric import Mean, Metric
     from s2sbench.plugins.presets import Preset
     from s2sbench.plugins.task import Suite, Task
-    from s2sbench.store.results import Results
+    from s2sbench.report.notebook import Results
 
 # Imported on first use, since most of them bring torch with them.
 _HOMES = {
@@ -65,7 +65,7 @@ _HOMES = {
     "Preset": "plugins.presets",
     "Recurrent": "models.recurrent",
     "RecurrentEncoder": "models.encoder",
-    "Results": "store.results",
+    "Results": "report.notebook",
     "SelfAttention": "models.transformer",
     "Sizes": "plugins.contract",
     "Standard": "models.standard",

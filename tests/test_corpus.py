@@ -197,7 +197,7 @@ def test_a_tokenizer_changes_no_other_default(tmp_path, targets, tokenizer):
     ("settings", "note"),
     [
         ({"swap": True}, "--swap changed these defaults: metric bleu → exact_match"),
-        ({"recipe": "sutskever"}, "--recipe changed these defaults: .*optimizer adam → sgd"),
+        ({"recipe": "sutskever"}, "--recipe changed these defaults: .*optimizer muon → sgd"),
         ({"max_pairs": 100}, "--max-pairs changed these defaults: .*→"),
     ],
 )

@@ -44,6 +44,7 @@ def torchrun(settings):
 def test_two_ranks_under_torchrun_match_one_process_at_the_same_global_batch(pairs_file, tmp_path):
     variants = f"reverse+peeky+learning_rate=0.01+optimizer=adam,{DECODERS}:Spare"  # The second is tuned.
     settings = SMALL | {"variants": variants, "train_precision": "fp32", "epochs": 3, "learning_rate": None}
+    settings["dropout"] = 0  # Each rank draws masks of its own.
     settings["batch_size"] = (
         len(plan_for(pairs_file).corpus.splits["train"]) - 1
     )  # One rank gets no last pair.

@@ -82,7 +82,7 @@ def load(
     device: str = "auto",
     precision: str = "screened",
     threads: int | None = None,
-    plugins: Sequence[str] = (),
+    plugins: Sequence[Any] = (),
 ) -> Translator:
     """Opens a model directory or an export; several of them decode as an ensemble.
 

@@ -40,7 +40,8 @@ def _scoring_executor(trainer: Executor, settings: RunSettings) -> Executor:
     """Scoring and timing happen on the machine that gave the command, which may have no GPU."""
     if trainer.hardware.ranks > 1:
         trainer.close()
-        return LocalExecutor(trainer.hardware.device, settings.threads)
+        kind = Executor if settings.executor == "inline" else LocalExecutor
+        return kind(trainer.hardware.device, settings.threads)
     if trainer.hardware.remote:
         return LocalExecutor("cpu" if settings.device == "cpu" else "auto", settings.threads)
     return trainer
