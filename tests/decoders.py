@@ -92,6 +92,15 @@ class OtherUnits(Standard):
         return 8 * y, state
 
 
+class DropsByFunction(Minimal):
+    def __init__(self, sizes):
+        super().__init__(sizes)
+        self.rate = sizes.dropout
+
+    def forward(self, tokens, state: list[torch.Tensor], constants: list[torch.Tensor]):
+        return self.lstm(nn.functional.dropout(self.embedding(tokens), self.rate, self.training), state)
+
+
 class LosesItsMatrix(Minimal):
     def __init__(self, sizes):
         super().__init__(sizes)

@@ -57,6 +57,10 @@ def test_each_kind_of_fault_is_caught_and_explained(name, check, explanation):
     assert explanation in problems(f"{DECODERS}:{name}")[check]
 
 
+def test_dropout_is_found_in_a_module_or_a_function():
+    assert problems(f"{DECODERS}:DropsByFunction") == problems(ATTENTION) == {}
+
+
 def test_rounding_at_large_sizes_is_not_taken_for_a_fault():
     findings = check_plugin(parse_plugin(ATTENTION), s2sbench.Sizes(500, 512, 1024, 2), quick=True)
     assert [finding.problem for finding in findings] == [""] * 9

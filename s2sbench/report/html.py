@@ -8,7 +8,6 @@ import jinja2
 
 from s2sbench.report import wording
 from s2sbench.report.cautions import cautions
-from s2sbench.report.plots import draw_plots
 from s2sbench.report.rows import beam_grid, footnote, main_grid
 from s2sbench.store import files
 from s2sbench.store.results import Results
@@ -38,6 +37,8 @@ def render(template: str, results: Results, **more: Any) -> str:
 
 
 def write_report(results: Results) -> None:
+    from s2sbench.report.plots import draw_plots  # Reading results should not wait for matplotlib.
+
     plots = draw_plots(results) if results["variants"] else {}
     for name, (_, svg) in plots.items():
         files.write(results.folder / "plots" / f"{directory_name(name)}.svg", svg)

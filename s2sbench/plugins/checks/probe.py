@@ -84,7 +84,12 @@ class Probe(ABC):
         )
 
     def drops_out(self) -> None:
-        self.module.train()
+        """Its own training branch runs here, outside a worker, only if that is where the rate is kept."""
+        keeps_rate = any(
+            isinstance(v, float | Sizes) and v in (self.sizes.dropout, self.sizes)
+            for v in vars(self.module).values()
+        )
+        self.module.train().training = keeps_rate
         expect(
             not same(self.result(), self.result()),
             "it ignores sizes.dropout, so with --dropout it differs from the baseline in that too",
