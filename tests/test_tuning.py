@@ -83,7 +83,7 @@ def test_a_tuned_run(pairs_file, tmp_path):
     assert not list(tmp_path.glob("a/*/trials/*/model.safetensors"))
     assert (tmp_path / "a/plots/rate.svg").exists()
 
-    fixed = run(pairs_file, tmp_path / "b", **TUNED | {"learning_rate": best["learning_rate"]})
+    fixed = run(pairs_file, tmp_path / "b", **TUNED | {"learning_rate": best["learning_rate"]}, dropout=0)
     assert outcome(fixed.folder)[0][1:] == outcome(first.folder)[0][1:]
     repeated = s2sbench.run(config=first.folder / "settings.toml", out=tmp_path / "c", quiet=True)
     assert outcome(repeated.folder) == outcome(first.folder)
