@@ -33,7 +33,7 @@ def subject(request: pytest.FixtureRequest, s2s_model: Any, s2s_open: Any) -> An
     if request.param not in MODELS:
         return s2s_open(request.param, plugins=[ATTENTION])
     variant, settings = MODELS[request.param]
-    return s2s_model(variant, **settings, device="cpu")
+    return s2s_model(variant, **settings, no_tune=True, device="cpu")
 
 
 @pytest.fixture

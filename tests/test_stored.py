@@ -20,14 +20,26 @@ def test_a_model_of_format_1_gives_its_stored_outputs(backend, variant):
     assert outputs == (RUN / variant / "seed-0/hypotheses.txt").read_text("utf-8").splitlines()
 
 
-def test_a_run_of_format_1_can_be_reported_evaluated_and_compared(tmp_path):
-    run = shutil.copytree(RUN, tmp_path / "run")
-    assert "reverse+peeky" in cli("report", run)[0]
-    again, stored = s2sbench.evaluate(run, device="cpu"), s2sbench.Results.read(RUN)
+def test_the_models_of_format_2_give_their_stored_outputs():
+    results = s2sbench.Results.read(RUN.with_name("format-2"))
+    sources = (results.folder / "test.source.txt").read_text("utf-8").splitlines()
+    for variant in results["variants"]:
+        stored = (results.folder / variant["seeds"][0]["hypotheses"]).read_text("utf-8").splitlines()
+        assert s2sbench.load(results.model(variant["name"]), device="cpu").translate(sources) == stored
+
+
+@pytest.mark.parametrize(("name", "row"), [("format-1", "reverse+peeky"), ("format-2", "mine")])
+def test_a_stored_run_can_be_reported_evaluated_and_compared(tmp_path, name, row):
+    run, stored = (
+        shutil.copytree(RUN.with_name(name), tmp_path / "run"),
+        s2sbench.Results.read(RUN.with_name(name)),
+    )
+    assert row in cli("report", run)[0]
+    again = s2sbench.evaluate(run, device="cpu", executor="inline")
     for new, old in zip(again["variants"], stored["variants"], strict=True):
         assert new["seeds"][0]["metrics"] == pytest.approx(old["seeds"][0]["metrics"], rel=1e-4)
         assert new["flops"] == old["flops"]
-    cli("compare", RUN, run, "--fail-on", "chrf:-0.001")
+    cli("compare", stored.folder, run, "--fail-on", "chrf:-0.001")
 
 
 def test_results_of_format_1_open_whole():
