@@ -162,10 +162,9 @@ def test_outputs_that_are_cut_are_counted(pairs_file, tmp_path):
     assert any(text.startswith("Outputs cut at the length limit: max_len=2") for text in cautions(results))
 
 
-def test_a_models_length_limit_follows_the_source(trained):
-    model = s2sbench.load(trained.model("baseline"))
-    (found,) = model.search(model.source_ids(["ab " * 30]), beam=1, min_len=model.max_len)
-    assert len(found[0].ids) > model.max_len or not found[0].truncated
+def test_a_runs_models_learn_their_length_limit_from_the_training_pairs(trained):
+    config = s2sbench.load(trained.model("baseline")).configs[0]
+    assert (config.max_len, config.max_len_ratio) == (11, 2)  # At most four words, each for one.
 
 
 def test_a_plugin_that_ignores_dropout_is_pointed_out(pairs_file, tmp_path):
