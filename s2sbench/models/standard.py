@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from s2sbench.models.dropout import Dropout
 from s2sbench.models.recurrent import Recurrent
 from s2sbench.plugins.contract import Decoder, Encoded, Sizes
 
@@ -13,7 +14,7 @@ class Standard(Decoder):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.embedding = nn.Embedding(sizes.vocabulary, sizes.embed)
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
         self.lstm = Recurrent(sizes.embed, sizes)
         self.fc = nn.Linear(sizes.hidden, sizes.vocabulary)
 
