@@ -100,7 +100,7 @@ def test_a_ray_cluster_that_loses_a_node_gives_the_local_metrics(pairs_file, tmp
 
     killer = threading.Thread(target=kill_when_both_are_busy)
     killer.start()
-    spread = s2sbench.run(**settings, executor="ray", out=tmp_path / "ray", quiet=True)
+    spread = s2sbench.run(**settings | {"executor": "ray"}, out=tmp_path / "ray", quiet=True)
     assert killed.is_set()
     killer.join()
     local = s2sbench.run(**settings, out=tmp_path / "local", quiet=True)
