@@ -1,12 +1,13 @@
 """Under torchrun, every rank runs each task in turn. Only rank 0 reads data or touches the run's folder."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import distributed
@@ -23,7 +24,7 @@ def _join() -> None:
 
 
 def _leave() -> None:
-    """Together, and with the group's threads joined: one that outlives the interpreter aborts its rank."""
+    """Together, so that no rank closes a connection that another still reads."""
     distributed.all_reduce(torch.zeros(1))
     distributed.destroy_process_group()
 
@@ -38,8 +39,8 @@ def _run_together(task: Task, directory: Path, kind: str, report: Report) -> Out
         return Outcome(error=str(error))
 
 
-def follow() -> None:
-    """What every rank but the first does."""
+def follow() -> NoReturn:
+    """What every rank but the first does. The results are rank 0's, so this ends the process."""
     _join()
     while order := from_first_rank():
         task, kind, checkpoint = order
@@ -48,6 +49,11 @@ def follow() -> None:
                 Path(scratch, CHECKPOINT).write_bytes(checkpoint)
             _run_together(task, Path(scratch), kind, ignore)
     _leave()
+    # gloo's threads outlive the group. One that frees a tensor while Python shuts down aborts the process,
+    # and torchrun then kills rank 0 in the midst of scoring. So Python is not shut down.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 class TorchrunExecutor(Executor):

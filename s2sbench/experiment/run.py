@@ -87,7 +87,6 @@ def run(*, quiet: bool = False, **settings: Any) -> Results:
     """Trains and compares variants. The settings are the flags of `s2sbench run`, with underscores."""
     if machine.ranks() > 1 and os.environ["RANK"] != "0":
         torchrun.follow()
-        raise SystemExit(0)  # The results are rank 0's.
     objects.forget_changed()
     given = options.given(settings, several=True)
     chosen, data_sets = options.build(RunSettings, given), suite.data_sets(given)
