@@ -20,10 +20,10 @@ from s2sbench.experiment.job import Job
 from s2sbench.experiment.scoring import Assignment, Scoring
 from s2sbench.experiment.timing import Speeds, Timing
 from s2sbench.measure.accuracy import References
-from s2sbench.store import files
 from s2sbench.store.held_out import read_trained
 from s2sbench.store.models import read_config
 from s2sbench.store.records import Failure, VariantRecord
+from s2sbench.store.references import read_stored_lines, write_references
 from s2sbench.store.results import Results, shared_metrics
 from s2sbench.store.rows import TrainedRow
 
@@ -101,7 +101,7 @@ def time_rows(
 def _samples(references: References, results: Results) -> list[dict[str, Any]]:
     """Evenly spaced, never picked for their outputs."""
     outputs = {
-        record["name"]: files.read(results.folder / record["seeds"][0]["hypotheses"]).decode().split("\n")
+        record["name"]: read_stored_lines(results.folder / record["seeds"][0]["hypotheses"])
         for record in results.variants
     }
     count = min(_SAMPLES, len(references.sources))
@@ -156,7 +156,7 @@ def conclude(
     pairs, metric = assignment.pairs, assignment.metric
     first_model = records and assignment.folder / records[0]["seeds"][0]["model"]
     references = References(pairs, read_config(first_model).target.tokenizer if first_model else Tokenizer())
-    files.write_lines(assignment.folder / f"{assignment.split}.source.txt", references.sources)
+    write_references(assignment.folder, assignment.split, references.sources, references.targets)
     overlap = splits.overlap(pairs, read_trained(assignment.run_folder))
     values = {
         "data": origin.data,

@@ -103,7 +103,7 @@ class Results(dict[str, Any]):
         name = f"{self['environment']['date'][:10]}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
         aside = self.folder / "earlier" / name
         runs.write_settings(aside, self["settings"])
-        for pattern in (runs.EXPERIMENT, "*.source.txt", "data/[!.]*"):
+        for pattern in (runs.EXPERIMENT, "*.source.txt", "*.reference*.txt", "data/[!.]*"):
             for path in self.folder.glob(pattern):
                 files.write(aside / path.relative_to(self.folder), files.read(path))
         files.write(aside / RESULTS, content)

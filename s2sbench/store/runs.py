@@ -22,6 +22,7 @@ RECORD, CHECKPOINT = "training.json", "checkpoint.safetensors"
 #: Names that a row's directory cannot have.
 RESERVED = {".", "..", ".lock", "code", "data", "earlier", "evaluations", "plots", EXPERIMENT, SETTINGS}
 RESERVED |= {"report.html", "results.json", "test.source.txt", "valid.source.txt"}
+RESERVED |= {"test.reference.txt", "valid.reference.txt"}
 PATIENCE_SECONDS = 2  # Time for a killed run to end.
 _LONGEST_NAME = 120
 _NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
