@@ -14,7 +14,9 @@ from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import SPECIAL_IDS, UNK
 from s2sbench.decoding.loading import Member, make_translator, open_member
 from s2sbench.executors.base import Report, use_threads
-from s2sbench.measure.accuracy import References, score, scores
+from s2sbench.measure.accuracy import References, scores
+from s2sbench.measure.attention import attention_maps
+from s2sbench.measure.buckets import buckets
 from s2sbench.measure.flops import flops_on
 from s2sbench.measure.forced import forced_statistics
 from s2sbench.measure.learning import still_improving
@@ -25,12 +27,11 @@ from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.text_metrics import TEXT_METRICS
 from s2sbench.settings import DECODING_SETTINGS, RunSettings
 from s2sbench.store import files, runs
+from s2sbench.store.attention import write_attention
 from s2sbench.store.held_out import read_held_out
 from s2sbench.store.metrics import FORCED_METRICS, PluginMetric
 from s2sbench.store.records import Accuracy, Ensemble, Seed, VariantRecord
 from s2sbench.store.rows import TrainedRow
-
-_BINS = 5
 
 
 @dataclass(frozen=True)
@@ -125,22 +126,6 @@ class Scoring:
         files.write(folder / judged.statistics, save(arrays))
         return judged
 
-    def _breakdown(self, values: Sequence[float], judged: Sequence[_Judged]) -> list[dict[str, float]]:
-        """The main metric in bins of about equal size."""
-        metric = self.assignment.metric
-        array, statistics = np.array(values), [each.decoded.statistics[metric] for each in judged]
-        edges = np.quantile(array, np.linspace(0, 1, _BINS + 1)[1:], method="lower")
-        bins = np.searchsorted(np.unique(edges), array)
-        return [
-            {
-                "low": float(array[rows].min()),
-                "high": float(array[rows].max()),
-                "sentences": int(rows.sum()),
-                "score": float(np.mean([score(metric, seed[rows].sum(0)) for seed in statistics])),
-            }
-            for rows in (bins == b for b in np.unique(bins))
-        ]
-
     def _accuracy(self, judged: Sequence[_Judged], member: Member) -> Accuracy:
         statistics = [each.decoded.statistics for each in judged]
         source, target = member.config.source, member.config.target
@@ -149,6 +134,8 @@ class Scoring:
             [len(target) if i == UNK else i - SPECIAL_IDS + 1 for i in target.encode(texts[0])]
             for texts in self.references.targets
         ]
+        metric = self.assignment.metric
+        main = [seed[metric] for seed in statistics]
         return Accuracy(
             metrics={
                 m: metric_interval([Estimate.of(m, [seed[m] for seed in statistics])]) for m in statistics[0]
@@ -157,8 +144,8 @@ class Scoring:
             by_beam={
                 beam: float(np.mean([each.by_beam[beam] for each in judged])) for beam in judged[0].by_beam
             },
-            by_length=self._breakdown([len(source.encode(text)) for text in self.references.sources], judged),
-            by_rarity=self._breakdown([sum(row) / max(1, len(row)) for row in ranks], judged),
+            by_length=buckets(metric, [len(source.encode(text)) for text in self.references.sources], main),
+            by_rarity=buckets(metric, [sum(row) / max(1, len(row)) for row in ranks], main),
         )
 
     def _seed(self, seed: int, member: Member, judged: _Judged) -> Seed:
@@ -193,6 +180,8 @@ class Scoring:
             judged.append(self._judge([member], path))
             seeds.append(self._seed(seed, member, judged[-1]))
 
+        maps = attention_maps(members[0], self.references.sources, judged[0].decoded.outputs)
+        write_attention(self.assignment.folder / judged[0].hypotheses, maps)
         config = members[0].config
         record = VariantRecord(
             name=row.name,

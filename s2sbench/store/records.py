@@ -60,12 +60,20 @@ class DecodingSpeed(TypedDict):
     best: Best
 
 
+class Bucket(TypedDict):
+    low: float  # Of the value that its sentences were grouped by.
+    high: float
+    sentences: int
+    score: float
+    interval: NotRequired[Interval]  # Of the score.
+
+
 class Accuracy(TypedDict):
     metrics: dict[str, Interval]
     truncated: float | None
     by_beam: dict[str, float]
-    by_length: list[dict[str, float]]
-    by_rarity: list[dict[str, float]]
+    by_length: list[Bucket]
+    by_rarity: list[Bucket]
 
 
 class Ensemble(Accuracy):
