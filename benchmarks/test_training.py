@@ -13,7 +13,7 @@ from s2sbench.data.vocabulary import BOS, EOS, PAD
 from s2sbench.executors.base import Hardware
 from s2sbench.experiment.plan import make_plan
 
-BLEU, EPOCHS = 39, 3.2
+BLEU, EPOCHS = 39, 3.5
 LOOP_EPOCHS = 8  # What Adam needs, with its rate tuned, a schedule and averaged weights.
 WIDTH = 256
 

@@ -54,7 +54,10 @@ def test_steps_equal_teacher_forcing_and_the_equations(decoder, cell, layers, ta
 @pytest.mark.parametrize("context_width", [0, 8])
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
-def test_the_fused_loss_has_cross_entropys_gradients(context_width, bias, dtype, tolerance, monkeypatch):
+@pytest.mark.parametrize("smoothing", [0, 0.3])
+def test_the_fused_loss_has_cross_entropys_gradients(
+    context_width, bias, dtype, tolerance, smoothing, monkeypatch
+):
     monkeypatch.setattr(output, "_CHUNK_LOGITS", 1)
     torch.manual_seed(0)
     fc = torch.nn.Linear(context_width + 24, 900, bias)
@@ -64,8 +67,9 @@ def test_the_fused_loss_has_cross_entropys_gradients(context_width, bias, dtype,
     )
     owners, labels = torch.randint(50, (600,)), torch.randint(900, (600,))
     inputs = [features, *fc.parameters(), *([context] if context_width else [])]
-    expected = functional.cross_entropy(fc(torch.cat([context[owners], features], 1)), labels)
-    found = output.CrossEntropy(labels, None, 1 / 600, dtype)(fc, features, context, owners)
+    scores = fc(torch.cat([context[owners], features], 1))
+    expected = functional.cross_entropy(scores, labels, label_smoothing=smoothing)
+    found = output.CrossEntropy(labels, None, 1 / 600, dtype, smoothing)(fc, features, context, owners)
     assert found.item() == pytest.approx(expected.item(), rel=tolerance)
     for ours, theirs in zip(
         torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs), strict=True

@@ -6,7 +6,7 @@ from s2sbench.data.batches import Sentences
 from s2sbench.models.seq2seq import build_model
 from s2sbench.settings import TrainSettings
 from s2sbench.training.gradients import Gradients
-from s2sbench.training.muon import Muon
+from s2sbench.training.muon import _QUINTICS, Muon, orthogonalise
 from s2sbench.training.step import TrainingStep
 from tests.support import DECODERS, random_member, random_sources
 
@@ -26,6 +26,21 @@ def test_muon_steps_along_the_gradients_singular_vectors_alike(dtype, shape):
         assert weight.detach().square().mean().sqrt() == pytest.approx(0.5 * 0.2, rel=0.02)
         assert step.diagonal().min() > step.diagonal().max() / 4
         assert step.diagonal().norm() > (0.999 if dtype == torch.float32 else 0.95) * weight.norm()
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-9), (torch.bfloat16, 0.15)])
+@pytest.mark.parametrize("rows", [64, 256])
+@pytest.mark.parametrize("decay", [0, 1, 2])
+def test_newton_schulz_applies_its_polynomials_to_each_singular_value(dtype, tolerance, rows, decay):
+    torch.manual_seed(0)
+    x = torch.randn(rows, 64, dtype=torch.float64) * torch.arange(1.0, 65) ** -decay
+    x = (x / x.norm()).to(dtype)
+    u, values, vt = torch.linalg.svd(x.double(), full_matrices=False)
+    values /= values.norm(4)
+    for a, b, c in _QUINTICS:
+        values = a * values + b * values**3 + c * values**5
+    expected = u * values @ vt
+    assert (orthogonalise(x[None])[0] - expected).norm() < tolerance * expected.norm()
 
 
 def test_muon_follows_torchs_own_over_many_steps():

@@ -15,7 +15,13 @@ from s2sbench import machine
 from s2sbench.executors.base import Executor, Outcome, Progress, Task
 
 # glibc hands large blocks back to the kernel, and faulting them in again costs up to 30% of a step.
-WORKER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+# Its cache of small blocks pins the gaps between freed tensors, so that the heap keeps growing; and
+# huge pages speed up large products.
+WORKER_ENVIRONMENT = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.hugetlb=1",
+}
 
 
 class _Worker:

@@ -45,6 +45,13 @@ def _product(a: Tensor, b: Tensor, base: Tensor | None = None) -> Tensor:
     return product if base is None else product.add_(base)
 
 
+def _sum_of_rows(matrix: Tensor) -> Tensor:
+    """On a CPU, `sum` reads a wide matrix column by column. A bag is read in order, several times as fast."""
+    if not matrix.is_cpu:
+        return matrix.sum(0)
+    return functional.embedding_bag(torch.arange(len(matrix))[None], matrix, mode="sum")[0]
+
+
 @dataclass(frozen=True)
 class CrossEntropy:
     """The summed cross-entropy of `labels` [N], each times `counted` if given, all times `scale`."""
@@ -65,35 +72,43 @@ class CrossEntropy:
                 losses = -torch.lerp(logp.gather(1, self.labels[:, None])[:, 0], spread, self.smoothing)
             else:
                 losses = functional.cross_entropy(scores, self.labels, reduction="none")
-            return (losses if self.counted is None else losses * self.counted).sum() * self.scale
+            return self._total(losses) * self.scale
         width, x, weight = context.size(1), features.to(self.dtype), fc.weight.to(self.dtype)
         bias = weight.new_zeros(weight.size(0)) if fc.bias is None else fc.bias.to(self.dtype)
         if width == 0:
-            return _Fused.apply(x, weight, bias, None, self)
-        context_weight, weight = (part.contiguous() for part in weight.split([width, x.size(1)], 1))
-        return _Fused.apply(
-            x, weight, functional.linear(context.to(self.dtype), context_weight, bias), owners, self
-        )
+            fused = _Fused.apply(x, weight, bias, None, self)
+        else:
+            context_weight, weight = (part.contiguous() for part in weight.split([width, x.size(1)], 1))
+            bias = functional.linear(context.to(self.dtype), context_weight, bias)  # One for each sentence.
+            fused = _Fused.apply(x, weight, bias, owners, self)
+        if not self.smoothing:
+            return fused
+        # Smoothing's share goes with the sum of a token's logits, which one summed row of weights gives.
+        sums = bias.sum(-1).float()
+        sums = (x * weight.sum(0)).sum(1).float() + (sums.index_select(0, owners) if width else sums)
+        return fused - self._total(sums) * (self.scale * self.smoothing / weight.size(0))
+
+    def _total(self, values: Tensor, rows: slice = slice(None)) -> Tensor:
+        return (values if self.counted is None else values * self.counted[rows]).sum()
 
     def of_logits(self, scores: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
         """Some rows' summed loss, and its gradient with respect to their logits, which it overwrites.
 
-        Neither is scaled.
+        Neither is scaled, and both lack smoothing's share.
         """
         # By index: in bf16, scatter would copy the whole matrix.
         labels = torch.arange(len(scores), device=scores.device), self.labels[rows]
-        spread = self.smoothing / scores.size(1)
-        smoothed = self.smoothing and self.smoothing * scores[labels] - spread * scores.sum(1)
+        smoothed = self.smoothing * scores[labels].float()
         grad = torch.softmax(scores, 1, out=scores)
-        losses = smoothed - grad[labels].float().clamp(min=1e-38).log()
-        # p − 1 would lose all its digits in bf16; minus the sum of the others is the same number.
-        grad[labels] = grad.new_zeros(())
-        grad[labels] = self.smoothing - grad.sum(1)
-        if spread:
-            grad.sub_(spread)
-        if self.counted is None:
-            return losses.sum(), grad
-        return (losses * self.counted[rows]).sum(), grad.mul_(self.counted[rows, None])
+        right = grad[labels].float()
+        if self.smoothing:
+            grad[labels] = (right - (1 - self.smoothing)).to(grad.dtype)
+        else:  # As p nears 1, p − 1 loses all its digits in bf16; minus the sum of the others does not.
+            grad[labels] = grad.new_zeros(())
+            grad[labels] = -grad.sum(1)
+        if self.counted is not None:
+            grad.mul_(self.counted[rows, None])
+        return self._total(smoothed - right.clamp(min=1e-38).log(), rows), grad
 
 
 class _Fused(torch.autograd.Function):
@@ -111,7 +126,7 @@ class _Fused(torch.autograd.Function):
             base = constant if owners is None else constant.index_select(0, owners[rows])
             value, grad = loss.of_logits(_product(x[rows], weight.t(), base), rows)
             if owners is None:
-                constant_grad += grad.sum(0)
+                constant_grad += _sum_of_rows(grad)
             else:
                 constant_grad.index_add_(0, owners[rows], grad)
             total += value

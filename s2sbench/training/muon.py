@@ -1,7 +1,7 @@
 """Muon (Jordan et al. 2024): momentum whose singular values are evened out, for hidden matrices."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -14,17 +14,26 @@ _QUINTICS = ((7.501, -20.948, 15.059), (4.121, -3.473, 0.754), (4.12, -3.472, 0.
 _UPDATE_RMS = 0.2  # That of AdamW's usual update, so that one learning rate serves both.
 
 
+def _factor(gram: Tensor, quintics: Sequence[tuple[float, float, float]]) -> Tensor:
+    """What some steps multiply x by, from its Gram matrix xᵀx alone."""
+    (a, b, c), *later = quintics
+    factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal(dim1=1, dim2=2).add_(a)
+    return factor @ _factor(factor @ gram @ factor, later) if later else factor
+
+
 def orthogonalise(x: Tensor) -> Tensor:
     """Newton–Schulz steps on matrices [N, rows, columns] of norm at most 1, with rows ≥ columns."""
-    for iteration, (a, b, c) in enumerate(_QUINTICS):
+    # A step on the Gram matrix alone takes three square products instead of two with x. The more such
+    # steps follow each other, the more they magnify its rounding errors.
+    together = 2 if 2 * x.size(1) > 3 * x.size(2) else 1
+    for first in range(0, len(_QUINTICS), together):
         gram = x.mT @ x
         scale: Any = 1
-        if iteration == 0:  # The Gram matrix bounds the largest singular value more tightly, for free.
+        if first == 0:  # The Gram matrix bounds the largest singular value more tightly, for free.
             bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp(min=1e-12)
             gram, scale = gram / bound, bound.rsqrt()
-        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        polynomial.diagonal(dim1=1, dim2=2).add_(a)
-        x = x @ (polynomial * scale)
+        x = x @ (_factor(gram, _QUINTICS[first : first + together]) * scale)
     return x
 
 
