@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from s2sbench.decoding.loading import load
     from s2sbench.decoding.translator import Translator
     from s2sbench.errors import UsageError
+    from s2sbench.experiment.comparison import compare
     from s2sbench.experiment.evaluate import evaluate
     from s2sbench.experiment.run import run
     from s2sbench.models.attention import AdditiveAttention, Attention, BilinearAttention
@@ -74,6 +75,7 @@ _HOMES = {
     "TransformerDecoder": "models.transformer",
     "Translator": "decoding.translator",
     "UsageError": "errors",
+    "compare": "experiment.comparison",
     "evaluate": "experiment.evaluate",
     "load": "decoding.loading",
     "run": "experiment.run",
@@ -115,6 +117,7 @@ __all__ = [
     "TransformerDecoder",
     "Translator",
     "UsageError",
+    "compare",
     "evaluate",
     "load",
     "run",

@@ -47,7 +47,7 @@ class TrainSettings:
     metric: str = option(
         "bleu",
         "The main metric: it picks the epoch and decides verdicts. One of exact_match, token_accuracy, bleu, "
-        "chrf, word_error and token_error, or a plugin.",
+        "chrf, word_error, token_error and phone_error, or a plugin.",
     )
     train_precision: Literal["auto", "fp32", "bf16"] = option("auto", "auto is bf16 where hardware has it.")
 
@@ -117,6 +117,11 @@ EVALUATION_SETTINGS = (
     "test", "test_source", "test_target", *LAYOUT_SETTINGS,
     "plugins", "extra_metrics", *DECODING_SETTINGS, "ensemble", "evaluate_on",
     "out", "device", "threads", "executor",
+)  # fmt: skip
+#: Those that `compare` takes.
+COMPARISON_SETTINGS = (
+    "task", "test", "test_source", "test_target", *LAYOUT_SETTINGS, "target_tokenizer",
+    "metric", "extra_metrics", "baseline", "out",
 )  # fmt: skip
 
 #: Ways to say one thing. A flag of one way overrides the others in a file.

@@ -97,7 +97,7 @@ def test_several_data_sets_give_a_run_each_and_their_average(tmp_path):
     again = s2sbench.run(config=suite.folder / "settings.toml", out=suite.folder, quiet=True)
     assert (again["comparisons"], stored_weights(suite.folder)) == (suite["comparisons"], before)
     assert 'href="./two/report.html"' in (suite.folder / "report.html").read_text("utf-8")
-    assert "two.tsv" in cli("report", suite.folder, "--format", "markdown")[0]
+    assert "| one | two | average |" in cli("report", suite.folder, "--format", "markdown")[0]
     cli("compare", suite.folder, suite.folder, "--fail-on", "chrf:-0.1")
 
 

@@ -1,21 +1,17 @@
 """Trained rows to results: the score and time phases, the verdicts, and where they all came from."""
 
-import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from importlib import metadata
 from typing import Any
 
 import torch
 
-from s2sbench import __version__, machine
 from s2sbench.data import splits
 from s2sbench.data.corpus import digest
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.errors import UsageError
 from s2sbench.executors.base import Executor, ignore
-from s2sbench.experiment import verdicts
+from s2sbench.experiment import provenance, verdicts
 from s2sbench.experiment.job import Job
 from s2sbench.experiment.scoring import Assignment, Scoring
 from s2sbench.experiment.timing import Speeds, Timing
@@ -23,12 +19,11 @@ from s2sbench.measure.accuracy import References
 from s2sbench.store.held_out import read_trained
 from s2sbench.store.models import read_config
 from s2sbench.store.records import Failure, VariantRecord
-from s2sbench.store.references import read_stored_lines, write_references
+from s2sbench.store.references import write_references
 from s2sbench.store.results import Results, shared_metrics
 from s2sbench.store.rows import TrainedRow
 
 TIMING = "the time phase"  # In place of a row's name, when that fails.
-_SAMPLES = 12
 
 
 @dataclass
@@ -42,19 +37,6 @@ class Origin:
     failures: list[Failure]
     cautions: list[str]
     jobs: dict[str, Job] = field(default_factory=dict)  # By row. With them, training is timed too.
-
-
-def _environment(device: str) -> dict[str, Any]:
-    return {
-        "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": {"s2sbench": __version__, "python": platform.python_version()}
-        | {name: metadata.version(name) for name in ("torch", "sacrebleu")},
-        "system": f"{platform.system()} {platform.machine()}",
-        "cpu": machine.cpu_name(),
-        "cores": machine.cores(),
-        "instruction_set": machine.instruction_set(),
-        "gpu": None if device == "cpu" else torch.cuda.get_device_name(device),
-    }
 
 
 def score_rows(
@@ -96,23 +78,6 @@ def time_rows(
         if "ensemble" in record:
             record["ensemble"]["decoding"] = speeds.decoding[record["name"], True]
     return speeds.method
-
-
-def _samples(references: References, results: Results) -> list[dict[str, Any]]:
-    """Evenly spaced, never picked for their outputs."""
-    outputs = {
-        record["name"]: read_stored_lines(results.folder / record["seeds"][0]["hypotheses"])
-        for record in results.variants
-    }
-    count = min(_SAMPLES, len(references.sources))
-    return [
-        {
-            "source": references.sources[i],
-            "references": references.targets[i],
-            "outputs": {name: lines[i] for name, lines in outputs.items()},
-        }
-        for i in (len(references.sources) * (2 * k + 1) // (2 * count) for k in range(count))
-    ]
 
 
 def _keep_earlier_rows(results: Results) -> None:
@@ -158,6 +123,7 @@ def conclude(
     references = References(pairs, read_config(first_model).target.tokenizer if first_model else Tokenizer())
     write_references(assignment.folder, assignment.split, references.sources, references.targets)
     overlap = splits.overlap(pairs, read_trained(assignment.run_folder))
+    gpu = None if device == "cpu" else torch.cuda.get_device_name(device)
     values = {
         "data": origin.data,
         "settings": origin.settings,
@@ -166,6 +132,7 @@ def conclude(
         "evaluation": {
             "split": assignment.split,
             "pairs": len(pairs),
+            "sources": len(references.sources),
             "hash": digest(pairs),
             "overlap": overlap,
         },
@@ -174,7 +141,7 @@ def conclude(
         "plugin_metrics": {name: name.to_json() for name in assignment.plugin_metrics},
         "speed": speed,
         "signatures": references.signatures(),
-        "environment": _environment(device),
+        "environment": provenance.environment(["torch", "sacrebleu"], gpu),
         "variants": records,
         "failures": origin.failures,
         "cautions": origin.cautions,
@@ -182,10 +149,6 @@ def conclude(
     }
     results = Results.of(values, assignment.folder, assignment.plugin_metrics)
     _keep_earlier_rows(results)
-    evidence = {
-        v["name"]: [verdicts.Evidence.read(v, results.folder, metric, metric)] for v in results.variants
-    }
-    parts = {record["name"]: record["parts"] for record in results.variants}
-    results["comparisons"] = verdicts.compare(evidence, parts, results["baseline"])
-    results["samples"] = _samples(references, results)
+    results["comparisons"] = verdicts.of_rows(results)
+    results["samples"] = provenance.samples(references, results)
     return results

@@ -174,6 +174,8 @@ def evaluate(folder: str | os.PathLike[str], **settings: Any) -> notebook.Result
     if extra := settings.keys() - set(options.EVALUATION_SETTINGS):
         raise UsageError(f"evaluate takes {', '.join(options.EVALUATION_SETTINGS)}; not {', '.join(extra)}.")
     given, earlier = options.given(settings), Results.read(Path(folder))
+    if "compared" in earlier:
+        raise UsageError(f"{folder} holds a comparison. Evaluate its runs, and then compare them again.")
     kind = Executor if given.get("executor") == "inline" else LocalExecutor
     with closing(kind(given.get("device", "auto"), given.get("threads"))) as executor:
         if not earlier["runs"]:

@@ -1,37 +1,35 @@
 """The score phase: one row's models decode the held-out sources, and are measured."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save
 
 from s2sbench.data.corpus import digest
 from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import SPECIAL_IDS, UNK
 from s2sbench.decoding.loading import Member, make_translator, open_member
 from s2sbench.executors.base import Report, use_threads
-from s2sbench.measure.accuracy import References, scores
+from s2sbench.measure.accuracy import References, collapsed, scores
 from s2sbench.measure.attention import attention_maps
 from s2sbench.measure.buckets import buckets
 from s2sbench.measure.flops import flops_on
 from s2sbench.measure.forced import forced_statistics
 from s2sbench.measure.learning import still_improving
 from s2sbench.measure.quality import Decoded, check_reproduces, decode
-from s2sbench.measure.statistics import Estimate, metric_interval
+from s2sbench.measure.statistics import metric_intervals
 from s2sbench.models.seq2seq import count_parameters, restore_model
 from s2sbench.plugins.plugin import Plugin
-from s2sbench.plugins.text_metrics import TEXT_METRICS
 from s2sbench.settings import DECODING_SETTINGS, RunSettings
 from s2sbench.store import files, runs
 from s2sbench.store.attention import write_attention
 from s2sbench.store.held_out import read_held_out
-from s2sbench.store.metrics import FORCED_METRICS, PluginMetric
+from s2sbench.store.metrics import FORCED_METRICS, PHONE_ERROR, PluginMetric
 from s2sbench.store.records import Accuracy, Ensemble, Seed, VariantRecord
 from s2sbench.store.rows import TrainedRow
+from s2sbench.store.statistics import write_statistics
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,10 @@ class Assignment:
         """The main metric, unless the beam has no part in that."""
         return "bleu" if self.metric in FORCED_METRICS else self.metric
 
+    def text_metrics(self, references: References) -> list[str]:
+        asked = [PHONE_ERROR] * (PHONE_ERROR in (self.metric, *self.settings.extra_metrics))
+        return list(dict.fromkeys([*references.metrics, *asked, *self.plugin_metrics]))
+
     def settings_of(self, row: TrainedRow) -> RunSettings:
         changes = {name: value for name, value in row.changes.items() if name in DECODING_SETTINGS}
         if "beam" in changes:
@@ -70,15 +72,6 @@ class Assignment:
 
 def _search_options(settings: RunSettings) -> dict[str, Any]:
     return {"beam": settings.beam[0], "length_penalty": settings.length_penalty, "max_len": settings.max_len}
-
-
-def collapsed(outputs: Sequence[str], references: References) -> bool:
-    """Whether five outputs make up most of them, although the references are varied."""
-
-    def top_share(texts: Sequence[str]) -> float:
-        return sum(count for _, count in Counter(texts).most_common(5)) / len(texts)
-
-    return top_share(outputs) > max(0.6, 2 * top_share([targets[0] for targets in references.targets]))
 
 
 @dataclass
@@ -110,7 +103,7 @@ class Scoring:
         translator = make_translator(members, "auto", self.device, threads=self.threads)
         options, metric = self.assignment.search_options(self.row), self.assignment.beam_metric
         decoded = decode(
-            translator, self.references, [*TEXT_METRICS, *self.assignment.plugin_metrics], **options
+            translator, self.references, self.assignment.text_metrics(self.references), **options
         )
         decoded.statistics |= forced_statistics(members, self.references)
         by_beam = {str(options["beam"]): scores(decoded.statistics)[metric]}
@@ -122,8 +115,7 @@ class Scoring:
             decoded, by_beam, f"{path}/hypotheses{suffix}.txt", f"{path}/statistics{suffix}.safetensors"
         )
         files.write_lines(folder / judged.hypotheses, decoded.outputs)
-        arrays = {str(metric): np.ascontiguousarray(rows) for metric, rows in decoded.statistics.items()}
-        files.write(folder / judged.statistics, save(arrays))
+        write_statistics(folder / judged.statistics, decoded.statistics)
         return judged
 
     def _accuracy(self, judged: Sequence[_Judged], member: Member) -> Accuracy:
@@ -137,9 +129,7 @@ class Scoring:
         metric = self.assignment.metric
         main = [seed[metric] for seed in statistics]
         return Accuracy(
-            metrics={
-                m: metric_interval([Estimate.of(m, [seed[m] for seed in statistics])]) for m in statistics[0]
-            },
+            metrics=metric_intervals(statistics),
             truncated=float(np.mean([each.decoded.truncated for each in judged])),
             by_beam={
                 beam: float(np.mean([each.by_beam[beam] for each in judged])) for beam in judged[0].by_beam

@@ -11,12 +11,13 @@ from s2sbench.data import named
 from s2sbench.data.corpus import digest
 from s2sbench.errors import UsageError
 from s2sbench.experiment import verdicts
-from s2sbench.measure.statistics import metric_interval
+from s2sbench.measure.statistics import Estimate, metric_interval
 from s2sbench.settings import FILE_SETTINGS, flag
 from s2sbench.store import files
 from s2sbench.store.records import Interval, VariantRecord
 from s2sbench.store.results import Results, shared_metrics
 from s2sbench.store.runs import directory_name
+from s2sbench.store.statistics import read_statistics
 from s2sbench.values import split_list
 
 
@@ -33,7 +34,8 @@ def data_sets(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         raise UsageError(f"there are {count} data sets, so {' and '.join(unlike)} must name {count} too.")
     each = [dict(given) | {name: values[i] for name, values in lists.items()} for i in range(count)]
     paths = [Path(named.find_task(task).name) for task in tasks]
-    paths = paths or [Path(own.get("train") or own.get("train_source") or "") for own in each]
+    naming = next((name for name in ("train", "train_source", "test", "test_target") if name in lists), "")
+    paths = paths or [Path(own.get(naming, "")) for own in each]
     if len({path.resolve() for path in paths}) < count and "train_target" not in lists:
         raise UsageError("a data set is named twice.")
     for names in (
@@ -55,6 +57,10 @@ def _geometric_mean(rates: Sequence[Interval | None]) -> Interval | None:
     mean = math.exp(np.mean([math.log(rate["mean"]) for rate in known]))
     spread = math.exp(math.hypot(*(math.log(rate["high"] / rate["mean"]) for rate in known)) / len(known))
     return Interval(mean=mean, low=mean / spread, high=mean * spread)
+
+
+def _mean(values: Sequence[Any]) -> float | None:
+    return None if None in values else float(np.mean(values))
 
 
 def _mean_of(records: Sequence[Mapping[str, Any]]) -> dict[str, float]:
@@ -91,7 +97,7 @@ def _decoding(speeds: Sequence[Any]) -> Any:
 def _accuracy(records: Sequence[Any], estimates: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "metrics": {metric: metric_interval(each) for metric, each in estimates.items()},
-        "truncated": float(np.mean([record["truncated"] for record in records])),
+        "truncated": _mean([record["truncated"] for record in records]),
         "by_beam": _mean_of([record["by_beam"] for record in records]),
         "by_length": [],
         "by_rarity": [],
@@ -103,17 +109,22 @@ def _average_row(
     records: Sequence[VariantRecord], folders: Sequence[Path], metrics: Iterable[str]
 ) -> dict[str, Any]:
     def accuracy(own: Sequence[Any], paths: Sequence[list[str]]) -> dict[str, Any]:
-        stored = [[folder / path for path in each] for folder, each in zip(folders, paths, strict=True)]
+        stored = [
+            [read_statistics(f / path) for path in each] for f, each in zip(folders, paths, strict=True)
+        ]
         # A kept row may lack a metric that was added later.
         known = [m for m in metrics if all(m in record["metrics"] for record in own)]
-        return _accuracy(own, {m: [verdicts.read_estimate(each, m) for each in stored] for m in known})
+        return _accuracy(
+            own, {m: [Estimate.of(m, [seed[m] for seed in each]) for each in stored] for m in known}
+        )
 
+    parameters = _mean([record["parameters"] for record in records])
     seeds = zip(*(record["seeds"] for record in records), strict=False)
     row: dict[str, Any] = dict(records[0]) | {
         "target_tokens": digest([record["target_tokens"] for record in records])[:16],
         "settings": _agreed([record["settings"] for record in records]),
-        "parameters": round(np.mean([record["parameters"] for record in records])),
-        "flops": _mean_of([record["flops"] for record in records]),
+        "parameters": parameters and round(parameters),
+        "flops": records[0]["flops"] and _mean_of([record["flops"] for record in records]),
         "tuning": {"trials": [], "chosen": {}},
         "seeds": [
             {"seed": s[0]["seed"], "metrics": _mean_of([seed["metrics"] for seed in s])} for s in seeds
@@ -137,6 +148,15 @@ def _shared_metric(runs: Sequence[Results]) -> str:
     return runs[0]["metric"] if agree and runs[0]["metric"] in shared_metrics(*runs) else "chrf"
 
 
+def _cautions(runs: Mapping[str, Results]) -> list[str]:
+    """One that holds for only some data sets names them."""
+    where: dict[str, list[str]] = {}
+    for name, run in runs.items():
+        for text in run["cautions"]:
+            where.setdefault(text, []).append(name)
+    return [text if len(on) == len(runs) else f"On {', '.join(on)}: {text}" for text, on in where.items()]
+
+
 def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Path) -> Results:
     """Of the rows that have results on every data set. `settings` are those that the user gave."""
     each, first = list(runs.values()), next(iter(runs.values()))
@@ -148,7 +168,7 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
     evidence = {
         n: [verdicts.Evidence.read(r.variant(n), r.folder, metric, r["metric"]) for r in each] for n in names
     }
-    parts = {name: first.variant(name)["parts"] for name in names}
+    parts = verdicts.parts_of([first.variant(name) for name in names])
     evaluations = [run["evaluation"] for run in each]
     values = {
         "data": {
@@ -159,11 +179,12 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
             },
         },
         "settings": _agreed([run["settings"] for run in each]) | dict(settings),
-        "evaluation": {
-            "split": evaluations[0]["split"],
+        "evaluation": evaluations[0]
+        | {
+            "sources": sum(run.sources for run in each),
             "pairs": sum(evaluation["pairs"] for evaluation in evaluations),
             "hash": digest([evaluation["hash"] for evaluation in evaluations]),
-            "overlap": float(np.mean([evaluation["overlap"] for evaluation in evaluations])),
+            "overlap": _mean([evaluation["overlap"] for evaluation in evaluations]),
         },
         "metric": metric,
         # Each run's table by beam has its own main metric, and unlike ones cannot be averaged.
@@ -174,6 +195,7 @@ def average(runs: Mapping[str, Results], settings: Mapping[str, Any], folder: Pa
         ],
         "comparisons": verdicts.compare(evidence, parts, first["baseline"]),
         "samples": [],
+        "cautions": _cautions(runs),
         "failures": [
             f | {"error": f"on {name}, {f['error']}"} for name, run in runs.items() for f in run["failures"]
         ],

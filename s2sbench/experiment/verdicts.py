@@ -8,18 +8,20 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from safetensors.numpy import load
-
 from s2sbench.measure.learning import CURVE_POINTS, log_speedup
 from s2sbench.measure.statistics import ALPHA, Estimate, Uncertain, Variance, holm
-from s2sbench.store import files
 from s2sbench.store.metrics import METRICS
 from s2sbench.store.records import Comparison, Curve, Learning, Tuning, VariantRecord, Verdict
+from s2sbench.store.results import Results
+from s2sbench.store.statistics import read_statistics
 
 # Trials are noisy, so equal variants may get different rates, and then all their seeds differ alike.
 # Doubling the rate may nearly halve the steps needed, which two of these standard deviations cover.
 _PER_DOUBLING = 0.3
 _CLEAR_LEAD = 0.95  # Of the other's loss. Equal variants' trials differ by a few per cent, either way.
+#: With a run's name, it is a part of each of that run's rows in a comparison, unless the run is the first.
+RUN_PART = "run="
+Parts = Mapping[str, Sequence[str] | None]  # By row. Those of another system are unknown.
 
 
 @dataclass(frozen=True)
@@ -30,32 +32,40 @@ class Evidence:
     curves: list[Curve]
     curve_metric: str
     tuning: Tuning
+    trained_on: str = ""  # A hash, where rows come from several runs.
 
     @classmethod
     def read(cls, record: VariantRecord, folder: Path, metric: str, curve_metric: str) -> "Evidence":
-        curves = [seed["train"]["curve"] for seed in record["seeds"]]
-        statistics = [folder / seed["statistics"] for seed in record["seeds"]]
-        return cls(read_estimate(statistics, metric), curves, curve_metric, record["tuning"])
+        curves = [seed["train"]["curve"] for seed in record["seeds"] if "train" in seed]
+        statistics = [read_statistics(folder / seed["statistics"])[metric] for seed in record["seeds"]]
+        origin = record.get("origin", {"metric": curve_metric, "trained_on": ""})
+        estimate = Estimate.of(metric, statistics)
+        return cls(estimate, curves, origin["metric"], record["tuning"], origin["trained_on"])
+
+    def curves_compare(self, other: "Evidence") -> bool:
+        alike = (self.curve_metric, self.trained_on) == (other.curve_metric, other.trained_on)
+        return alike and bool(self.curves and other.curves)
 
     def tuned_unlike(self, other: "Evidence") -> bool:
         both_tuned = bool(self.tuning["trials"] and other.tuning["trials"])
         return both_tuned and self.tuning["chosen"] != other.tuning["chosen"]
 
 
-def read_estimate(statistics: Sequence[Path], metric: str) -> Estimate:
-    return Estimate.of(metric, [load(files.read(path))[metric] for path in statistics])
+def parts_of(records: Sequence[VariantRecord]) -> Parts:
+    return {record["name"]: None if "outputs" in record else record["parts"] for record in records}
 
 
-def planned_pairs(parts: Mapping[str, Sequence[str]], baseline: str) -> Iterator[tuple[str, str, str]]:
+def planned_pairs(parts: Parts, baseline: str) -> Iterator[tuple[str, str, str]]:
     """(variant, against, the part it adds or ''): against the baseline, then a part against its absence."""
     names = [name for name in parts if name != baseline]
     yield from ((name, baseline, "") for name in names if baseline in parts)
-    for pair in itertools.combinations(names, 2):
-        small, large = sorted(pair, key=lambda name: len(parts[name]))
-        more = list(parts[large])
-        added = [part for k, part in enumerate(more) if _same(more[:k] + more[k + 1 :], parts[small])]
+    known = {name: list(own) for name in names if (own := parts[name]) is not None}
+    for pair in itertools.combinations(known, 2):
+        small, large = sorted(pair, key=lambda name: len(known[name]))
+        more = known[large]
+        added = [part for k, part in enumerate(more) if _same(more[:k] + more[k + 1 :], known[small])]
         if added:
-            yield large, small, added[0]
+            yield large, small, "" if added[0].startswith(RUN_PART) else added[0]
 
 
 def _same(a: Sequence[str], b: Sequence[str]) -> bool:
@@ -92,7 +102,7 @@ def _ahead_at_every_rate(a: Tuning, b: Tuning) -> bool:
 
 
 def _speedup(a: Evidence, b: Evidence) -> Uncertain | None:
-    found = log_speedup(a.curves, b.curves, a.curve_metric)
+    found = log_speedup(a.curves, b.curves, a.curve_metric) if a.curves_compare(b) else None
     if not found or not a.tuned_unlike(b):
         return found
     faster, slower = (a.tuning, b.tuning) if found.value > 0 else (b.tuning, a.tuning)
@@ -100,6 +110,10 @@ def _speedup(a: Evidence, b: Evidence) -> Uncertain | None:
         return found
     doublings = abs(math.log2(faster["chosen"]["learning_rate"] / slower["chosen"]["learning_rate"]))
     return found.with_part(Variance((_PER_DOUBLING * max(1, doublings)) ** 2, math.inf, "tuning"))
+
+
+def _curve_points(a: Evidence, b: Evidence) -> int:
+    return max(map(len, a.curves + b.curves)) if a.curves_compare(b) else 0
 
 
 def _verdict(improvement: float, p: float, known: bool) -> Verdict:
@@ -126,7 +140,7 @@ class _Contrast:
             Uncertain.average(speedups) if len(speedups) == len(a) else None,
             min(len(each.score.seeds) for each in (*a, *b)),
             sum(each.score.sentences for each in a),
-            min(max(map(len, ours.curves + theirs.curves)) for ours, theirs in zip(a, b, strict=True)),
+            min(map(_curve_points, a, b)),
         )
 
     def score_p(self) -> float:
@@ -140,14 +154,14 @@ class _Contrast:
         return Learning(ratio=self.speedup.ratio(), p=p, verdict=_verdict(self.speedup.value, p, known))
 
 
-def compare(
-    evidence: Mapping[str, Sequence[Evidence]], parts: Mapping[str, Sequence[str]], baseline: str
-) -> list[Comparison]:
+def compare(evidence: Mapping[str, Sequence[Evidence]], parts: Parts, baseline: str) -> list[Comparison]:
     """Each row has evidence from each data set. Each kind of verdict is corrected on its own."""
     pairs = list(planned_pairs(parts, baseline))
     contrasts = [_Contrast.of(evidence[variant], evidence[against]) for variant, against, _ in pairs]
     score_ps = holm([contrast.score_p() for contrast in contrasts])
-    learning_ps = holm([contrast.speedup.p() if contrast.speedup else 1 for contrast in contrasts])
+    # Rows without curves take no test of learning speed, so they cost the others none of its power.
+    tested = iter(holm([each.speedup.p() if each.speedup else 1 for each in contrasts if each.points]))
+    learning_ps = [next(tested) if contrast.points else 1 for contrast in contrasts]
     comparisons = []
     for (variant, against, added), contrast, p, learning_p in zip(
         pairs, contrasts, score_ps, learning_ps, strict=True
@@ -166,3 +180,10 @@ def compare(
             )
         )
     return comparisons
+
+
+def of_rows(results: Results) -> list[Comparison]:
+    """On one data set."""
+    metric = results["metric"]
+    evidence = {v["name"]: [Evidence.read(v, results.folder, metric, metric)] for v in results.variants}
+    return compare(evidence, parts_of(results.variants), results["baseline"])

@@ -3,8 +3,9 @@
 import copy
 import inspect
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,19 @@ from s2sbench.data.pairs import Pair
 from s2sbench.data.segmentation import Segmentation, find_segmentation
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.errors import UsageError
+from s2sbench.measure.phones import PhoneError, are_pronunciations
 from s2sbench.plugins.faults import blamed, definition
 from s2sbench.plugins.metric import Mean, Metric
 from s2sbench.plugins.plugin import Plugin, parse_plugin
 from s2sbench.plugins.text_metrics import TEXT_METRICS
-from s2sbench.store.metrics import FORCED_METRICS, METRICS, PluginMetric, Scale
+from s2sbench.store.metrics import FORCED_METRICS, METRICS, PHONE_ERROR, PluginMetric, Scale
 
 Statistics = dict[str, NDArray[np.float64]]  # By metric: [sources, columns].
 
 #: Other figures of curves and of thresholds.
 _TAKEN = "epoch step loss train_loss merit speed flops parameters"
 _ROUNDING = 1e-6
+_BUILT_IN: dict[str, type[Metric]] = TEXT_METRICS | {PHONE_ERROR: PhoneError}
 
 
 def _built(plugin: Plugin) -> Metric:
@@ -40,7 +43,7 @@ def _built(plugin: Plugin) -> Metric:
 
 
 def _new(metric: str) -> Metric:
-    return _built(metric.plugin) if isinstance(metric, PluginMetric) else TEXT_METRICS[metric]()
+    return _built(metric.plugin) if isinstance(metric, PluginMetric) else _BUILT_IN[metric]()
 
 
 _scorer = lru_cache(_built)
@@ -60,7 +63,7 @@ def metric_of(plugin: Plugin) -> str:
 
 
 def parse_metric(text: str) -> str:
-    return text if text == "token_accuracy" else metric_of(parse_plugin(text, ["metric"]))
+    return text if text in ("token_accuracy", PHONE_ERROR) else metric_of(parse_plugin(text, ["metric"]))
 
 
 def _source_of(metric: Metric, method: str) -> str:
@@ -118,6 +121,17 @@ class References:
         self._judged = tuple(tuple(_joined(targets, self._segmentation)) for targets in self.targets)
         self._metrics: dict[str, Any] = {}
 
+    @cached_property
+    def metrics(self) -> list[str]:
+        """The built-in ones that suit them."""
+        pronounced = are_pronunciations(self.sources, [targets[0] for targets in self._judged])
+        return [*TEXT_METRICS, *[PHONE_ERROR] * pronounced]
+
+    def checked(self, outputs: list[str], where: object) -> list[str]:
+        if len(outputs) != len(self.sources):
+            raise UsageError(f"{where} has {len(outputs):,} lines, for {len(self.sources):,} sources.")
+        return outputs
+
     def _prepared(self, name: str) -> Any:
         if name not in self._metrics:
             self._metrics[name] = _new(name)
@@ -130,7 +144,8 @@ class References:
     def statistics(self, outputs: Sequence[str], metrics: Iterable[str] = TEXT_METRICS) -> Statistics:
         """`outputs` has one text for each of `sources`."""
         found = {}
-        outputs = tuple(_joined(outputs, self._segmentation or find_segmentation(outputs)))
+        joined = _joined(outputs, self._segmentation or find_segmentation(outputs))
+        outputs = tuple(map(Tokenizer().clean, joined))  # As the references are, whoever wrote them.
         for name in metrics:
             with blamed(f"the metric {name}"):
                 metric = self._prepared(name)
@@ -142,3 +157,12 @@ class References:
                 )
             found[name] = table
         return found
+
+
+def collapsed(outputs: Sequence[str], references: References) -> bool:
+    """Whether five outputs make up most of them, although the references are varied."""
+
+    def top_share(texts: Sequence[str]) -> float:
+        return sum(count for _, count in Counter(texts).most_common(5)) / len(texts)
+
+    return top_share(outputs) > max(0.6, 2 * top_share([targets[0] for targets in references.targets]))

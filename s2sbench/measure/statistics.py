@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
-from s2sbench.measure.accuracy import score
+from s2sbench.measure.accuracy import Statistics, score
 from s2sbench.store.metrics import METRICS
 from s2sbench.store.records import Interval
 
@@ -126,6 +126,10 @@ def metric_interval(estimates: Sequence[Estimate]) -> Interval:
     """Of one metric's average over data sets, within what that metric can be."""
     mean = Uncertain.average([estimate.mean() for estimate in estimates])
     return mean.interval(0, METRICS[estimates[0].metric].top)
+
+
+def metric_intervals(seeds: Sequence[Statistics]) -> dict[str, Interval]:
+    return {m: metric_interval([Estimate.of(m, [seed[m] for seed in seeds])]) for m in seeds[0]}
 
 
 def holm(p: Sequence[float]) -> list[float]:

@@ -32,10 +32,12 @@ def _about_verdicts(results: Results) -> Iterator[str]:
     ]
     if any(not interval["low"] <= none <= interval["high"] for interval, none in intervals):
         unused = 1 + max(seed["seed"] for variant in results.variants for seed in variant["seeds"])
+        trained = any("outputs" not in variant for variant in results.variants)
+        advice = f"choose --seeds once, and repeat with --first-seed {unused}"
         yield (
             "An interval can leave out “no difference” and still be unclear, since verdicts allow for making "
             f"{len(results.comparisons)} comparisons, and for few sentences. Adding seeds until a verdict "
-            f"appears makes false claims: choose --seeds once, and repeat with --first-seed {unused}."
+            f"appears makes false claims: {advice if trained else 'choose their number once'}."
         )
 
 

@@ -18,6 +18,7 @@ _COSTS = {
     "flops": lambda variant: variant["flops"]["per_sentence"],
     "parameters": lambda variant: variant["parameters"],
 }
+_UNTIMED = "outcome of the time phase"
 _SPEED_METHOD = "backend", "device", "beam", "threads"
 #: Settings that say nothing of how a model was trained or decoded.
 _INCIDENTAL = {"plugins", "variants", "vary", "baseline", "out", "executor", "threads", *FILE_SETTINGS}
@@ -56,7 +57,9 @@ class Threshold:
 
 
 def _both_have(name: str, old: dict[str, Any], new: dict[str, Any]) -> bool:
-    return name in _COSTS or (name in old["metrics"] and name in new["metrics"])
+    if name in _COSTS:
+        return "outputs" not in old and "outputs" not in new
+    return name in old["metrics"] and name in new["metrics"]
 
 
 def _value(name: str, variant: dict[str, Any]) -> float:
@@ -84,6 +87,8 @@ def differences(old: Results, new: Results) -> list[str]:
         tokenizers = zip(
             ("source_tokenizer", "target_tokenizer"), results["data"].get("tokenizers", ()), strict=False
         )
+        if not results["settings"]["beam"]:  # Only other systems' outputs.
+            return {}
         rate = {"learning_rate": "tuned"} if results["settings"].get("learning_rate") is None else {}
         settings = results["settings"] | dict(tokenizers) | rate | {"beam": results["settings"]["beam"][0]}
         return {name: value for name, value in settings.items() if name not in _INCIDENTAL}
@@ -94,14 +99,29 @@ def differences(old: Results, new: Results) -> list[str]:
     ]
 
 
-def _unlike_speeds(old: Results, new: Results, pairs: list[tuple[Any, Any]]) -> list[str]:
-    """The reference runs in fp32, and each instruction set gains its own factor by rounding."""
-    if not (old["speed"] and new["speed"] and all(a["decoding"] and b["decoding"] for a, b in pairs)):
-        return ["outcome of the time phase"]
+def refuse_other_test_data(old: Results, new: Results) -> None:
+    if old["evaluation"]["hash"] != new["evaluation"]["hash"]:
+        raise UsageError(
+            f"{old.folder} and {new.folder} were scored on different test data, so their accuracies cannot "
+            "be compared. Score both on one file with `s2sbench evaluate RUN --test FILE`, or give two runs "
+            "with --costs-only."
+        )
+
+
+def unlike_timing(old: Results, new: Results) -> list[str]:
+    if not (old["speed"] and new["speed"]):
+        return [_UNTIMED]
     unlike = [key for key in _SPEED_METHOD if old["speed"][key] != new["speed"][key]]
     if old["environment"]["instruction_set"] != new["environment"]["instruction_set"]:
         unlike.append("instruction set")
-    return unlike + ["precision"] * any(
+    return unlike
+
+
+def _unlike_speeds(old: Results, new: Results, pairs: list[tuple[Any, Any]]) -> list[str]:
+    """The reference runs in fp32, and each instruction set gains its own factor by rounding."""
+    if not all(a["decoding"] and b["decoding"] for a, b in pairs):
+        return [_UNTIMED]
+    return unlike_timing(old, new) + ["precision"] * any(
         a["decoding"]["precision"] != b["decoding"]["precision"] for a, b in pairs
     )
 
@@ -113,11 +133,8 @@ def compare(
     metrics = shared_metrics(new, old)
     thresholds = [Threshold.parse(text, metrics) for text in split_list(fail_on)]
     named = {threshold.name for threshold in thresholds}
-    if old["evaluation"]["hash"] != new["evaluation"]["hash"] and (not costs_only or named - _COSTS.keys()):
-        raise UsageError(
-            "these runs were scored on different test data, so their accuracies cannot be compared. "
-            "Score both on one file with `s2sbench evaluate RUN --test FILE`, or give --costs-only."
-        )
+    if not costs_only or named - _COSTS.keys():
+        refuse_other_test_data(old, new)
     later = {variant["name"]: variant for variant in new["variants"]}
     pairs = [(variant, later[variant["name"]]) for variant in old["variants"] if variant["name"] in later]
     if not pairs:

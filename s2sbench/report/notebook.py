@@ -4,7 +4,8 @@ from typing import Any
 
 from s2sbench.errors import UsageError
 from s2sbench.report.html import render, write_report
-from s2sbench.report.tables import figures
+from s2sbench.report.paper import Choices
+from s2sbench.report.tables import figures, latex, markdown
 from s2sbench.store import results as stored
 
 
@@ -17,6 +18,14 @@ class Results(stored.Results):
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """Or a notebook would store the whole dictionary beside the table."""
         printer.text(f"Results.read({str(self.folder)!r})")
+
+    def to_latex(self, **choices: Any) -> str:
+        """The table for a paper. It takes `columns`, `rows`, `labels`, `intervals` and `caption`."""
+        return latex(self, Choices(**choices))
+
+    def to_markdown(self, **choices: Any) -> str:
+        """As `to_latex`."""
+        return markdown(self, Choices(**choices))
 
     def to_pandas(self) -> Any:
         """Each variant's figures, as in `report --format csv`, and its verdict against the baseline."""

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from s2sbench.report.wording import compact, figure, half_width, method, times
-from s2sbench.store.metrics import METRICS
+from s2sbench.store.metrics import METRICS, PHONE_ERROR
 from s2sbench.store.records import Interval
 from s2sbench.store.results import Results
 
 _COMPANIONS = {"bleu": "chrf", "chrf": "bleu", "word_error": "token_error", "token_error": "word_error"}
+_COMPANIONS[PHONE_ERROR] = "word_error"
 _COSTS = "params", "FLOPs /sent.", "train tokens/s", "decode sent./s"
 _STARS = {"gain": "*", "loss": "*", "unclear": " ", "unknown": " "}
 _MOST_TALL_ROWS = 8
@@ -21,6 +22,11 @@ class Grid:
 
     header: list[str]
     rows: list[list[list[str]]]
+
+    def filled(self) -> "Grid":
+        """Without the columns that no row has a figure in."""
+        kept = [i for i in range(len(self.header)) if not self.rows or any(row[i][0] for row in self.rows)]
+        return Grid([self.header[i] for i in kept], [[row[i] for i in kept] for row in self.rows])
 
 
 def entries(results: Results) -> list[dict[str, Any]]:
@@ -39,12 +45,17 @@ def entries(results: Results) -> list[dict[str, Any]]:
     return found
 
 
+def is_measured(results: Results, metric: str) -> bool:
+    return any(metric in variant["metrics"] for variant in results.variants)
+
+
 def _extra_metrics(results: Results) -> list[str]:
-    return [*results["plugin_metrics"], *results["settings"].get("extra_metrics", ())]
+    phones = [PHONE_ERROR] * is_measured(results, PHONE_ERROR)
+    return [*phones, *results["plugin_metrics"], *results["settings"].get("extra_metrics", ())]
 
 
 def fewest_metrics(results: Results) -> int:
-    """A table always shows those that the user asked for."""
+    """A table always shows those that the user asked for, and pronunciations' phone error."""
     return len({results["metric"], *_extra_metrics(results)} & results.metrics.keys())
 
 
@@ -72,6 +83,9 @@ def shown_metrics(results: Results, count: int | None = None) -> list[str]:
         others = [second, "token_accuracy", "perplexity"]
     if not any(variant["metrics"]["bleu"]["mean"] for variant in results["variants"]):
         others = [metric for metric in others if metric != "bleu"]  # Outputs of under four words.
+    if is_measured(results, PHONE_ERROR):  # It says what the token error would.
+        others = [metric for metric in others if metric not in ("token_error", "bleu", "chrf")]
+    others = [metric for metric in others if metric and is_measured(results, metric)]
     extra = [results.metrics.get(name) for name in _extra_metrics(results)]
     return list(dict.fromkeys(metric for metric in [main, *extra, *others] if metric))[:count]
 
@@ -81,7 +95,7 @@ def is_long(results: Results) -> bool:
     return len(results.variants) > _MOST_TALL_ROWS
 
 
-def _with_interval(metric: str, interval: Interval) -> str:
+def with_interval(metric: str, interval: Interval) -> str:
     """An interval that ends at 0 or 100 is lopsided."""
     mean = figure(metric, interval["mean"])
     below, above = (
@@ -100,7 +114,7 @@ def comparable(metric: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
 def _accuracy(metric: str, entry: dict[str, Any], baseline: dict[str, Any] | None) -> list[str]:
     if (interval := entry["metrics"].get(metric)) is None:  # A kept row, from before the metric was added.
         return [""]
-    cell = [_with_interval(metric, interval)]
+    cell = [with_interval(metric, interval)]
     if baseline and metric in baseline["metrics"] and comparable(metric, entry, baseline):
         cell.append(figure(metric, interval["mean"] - baseline["metrics"][metric]["mean"], "+"))
     return cell
@@ -121,7 +135,7 @@ def _costs(entry: dict[str, Any]) -> list[Any]:
     decoding = entry["decoding"] and entry["decoding"]["sentences_per_second"]
     return [
         entry["parameters"],
-        entry["flops"]["per_sentence"],
+        entry["flops"] and entry["flops"]["per_sentence"],
         entry.get("train_tokens_per_second"),
         decoding,
     ]
@@ -138,7 +152,7 @@ def main_grid(results: Results, metric_count: int | None = None) -> Grid:
             bases[_COSTS.index("train tokens/s")] = None
         accuracy = [_accuracy(metric, entry, against) for metric in metrics]
         rows.append([[entry["name"]], *accuracy, *map(_cost, _costs(entry), bases)])
-    return Grid(["variant", *(METRICS[metric].heading for metric in metrics), *_COSTS], rows)
+    return Grid(["variant", *(METRICS[metric].heading for metric in metrics), *_COSTS], rows).filled()
 
 
 def long_grid(results: Results) -> Grid:
@@ -153,10 +167,12 @@ def long_grid(results: Results) -> Grid:
                 learns = f"{times(ratio['mean'])}×{_STARS[comparison['learning']['verdict']]}"
         _, flops, _, decoding = _costs(entry)
         main, *others = (_accuracy(each, entry, None)[0] for each in (metric, *extra))
-        costs = compact(flops), compact(decoding["mean"]) if decoding else ""
+        costs = compact(flops) if flops else "", compact(decoding["mean"]) if decoding else ""
         rows.append([[text] for text in (entry["name"], main, change, learns, *others, *costs)])
     main, *others = (METRICS[each].heading for each in (metric, *extra))
-    return Grid(["variant", main, "change", "learns", *others, "FLOPs /sent.", "decode sent./s"], rows)
+    return Grid(
+        ["variant", main, "change", "learns", *others, "FLOPs /sent.", "decode sent./s"], rows
+    ).filled()
 
 
 def beam_grid(results: Results) -> Grid | None:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from s2sbench.report import wording
 from s2sbench.report.cautions import cautions
+from s2sbench.report.layout import Table, wrapped
 from s2sbench.report.rows import Grid, beam_grid, fewest_metrics, footnote, is_long, long_grid, main_grid
 from s2sbench.store.results import Results
 
@@ -28,12 +27,12 @@ def plain(text: object, style: str = "") -> Text:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Table:
     """The columns after the first `text_columns` hold figures."""
-    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for i, name in enumerate(header):
-        result.add_column(plain(name), justify="left" if i < text_columns else "right", overflow="fold")
-    for row in rows:
-        result.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    return result
+    cells = [[cell if isinstance(cell, Text) else plain(cell) for cell in row] for row in rows]
+    return Table(list(map(plain, header)), cells, text_columns)
+
+
+def _say(console: Console, text: str, style: str = "") -> None:
+    console.print(Text("\n").join(wrapped(plain(text, style), console, console.width)))
 
 
 def _column_widths(grid: Grid) -> list[int]:
@@ -47,11 +46,7 @@ def grid_table(grid: Grid) -> Table:
     def cell(lines: list[str]) -> Text:
         return Text("\n").join(plain(line, "dim" if i else "") for i, line in enumerate(lines))
 
-    result = table(grid.header, ([cell(lines) for lines in row] for row in grid.rows))
-    # Headers wrap, and long names fold, so that figures never do.
-    for column, width in zip(result.columns[1:], _column_widths(grid)[1:], strict=True):
-        column.width = width
-    return result
+    return Table(list(map(plain, grid.header)), [list(map(cell, row)) for row in grid.rows], tight=True)
 
 
 def _fitting_grid(results: Results, width: int) -> Grid:
@@ -65,7 +60,7 @@ def _fitting_grid(results: Results, width: int) -> Grid:
 
 
 def _show_table(results: Results, console: Console) -> None:
-    console.print(plain(wording.title(results), "bold"))
+    _say(console, wording.title(results), "bold")
     if results.variants:
         console.print(grid_table(_fitting_grid(results, console.width)))
 
@@ -77,30 +72,13 @@ def _show_samples(results: Results, console: Console) -> None:
     console.print("", table(["source", *(sample["source"] for sample in samples)], rows, len(samples) + 1))
 
 
-def show_results(results: Results, console: Console) -> None:
-    for run in results.runs().values():
-        _show_table(run, console)
-        console.print()
-    _show_table(results, console)
-    comparisons = results.comparisons
-    if is_long(results):
-        comparisons = [c for c in comparisons if c["added"] and wording.tone(c) in _STYLES]
-        console.print(
-            plain(
-                "* is a clear difference from the baseline; report.html has every figure and verdict.", "dim"
+def _show_folder(results: Results, console: Console) -> None:
+    if "compared" in results:
+        if (results.folder / "report.html").exists():
+            console.print(
+                "", plain(f"results.json and report.html are in {results.folder}"), sep="\n", soft_wrap=True
             )
-        )
-    if results.variants:
-        console.print(plain(footnote(results), "dim"))
-        if grid := beam_grid(results):
-            console.print("", grid_table(grid))
-    console.print()
-    for comparison in comparisons:
-        console.print(plain(wording.verdict(results, comparison), _STYLES.get(wording.tone(comparison), "")))
-    for caution in cautions(results):
-        console.print(plain(caution, "yellow"))
-    if results.variants and results["samples"] and not is_long(results):
-        _show_samples(results, console)
+        return
     console.print(
         "", plain(f"Models, results.json and report.html are in {results.folder}"), sep="\n", soft_wrap=True
     )
@@ -109,3 +87,32 @@ def show_results(results: Results, console: Console) -> None:
             console.print(
                 plain(f"{variant['name']} is in {directory}, beside its earlier models"), soft_wrap=True
             )
+
+
+def show_results(results: Results, console: Console) -> None:
+    for run in results.runs().values():
+        _show_table(run, console)
+        console.print()
+    _show_table(results, console)
+    comparisons = results.comparisons
+    if is_long(results):
+        comparisons = [
+            c for c in comparisons if c["against"] != results["baseline"] and wording.tone(c) in _STYLES
+        ]
+        console.print(
+            plain(
+                "* is a clear difference from the baseline; report.html has every figure and verdict.", "dim"
+            )
+        )
+    if results.variants:
+        _say(console, footnote(results), "dim")
+        if grid := beam_grid(results):
+            console.print("", grid_table(grid))
+    console.print()
+    for comparison in comparisons:
+        _say(console, wording.verdict(results, comparison), _STYLES.get(wording.tone(comparison), ""))
+    for caution in cautions(results):
+        _say(console, caution, "yellow")
+    if results.variants and results["samples"] and not is_long(results):
+        _show_samples(results, console)
+    _show_folder(results, console)

@@ -1,6 +1,7 @@
 """Figures and verdicts in words, shared by every view."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from s2sbench.store.metrics import METRICS
@@ -42,11 +43,11 @@ def times(ratio: float) -> str:
 
 
 def _cost(results: Results, comparison: Comparison) -> str:
-    new, old = (
-        results.variant(name)["flops"]["per_sentence"]
-        for name in (comparison["variant"], comparison["against"])
-    )
-    return "at the same FLOPs" if abs(new / old - 1) < 0.005 else f"for {times(new / old)}× the FLOPs"
+    new, old = (results.variant(name)["flops"] for name in (comparison["variant"], comparison["against"]))
+    if not (new and old):
+        return ""
+    ratio = new["per_sentence"] / old["per_sentence"]
+    return ", at the same FLOPs" if abs(ratio - 1) < 0.005 else f", for {times(ratio)}× the FLOPs"
 
 
 def _score(metric: str, comparison: Comparison) -> str:
@@ -76,7 +77,7 @@ def verdict(results: Results, comparison: Comparison) -> str:
     subject = variant if against == results["baseline"] else f"{variant} against {against}"
     subject = f"{comparison['added']} on top of {against}" if comparison["added"] else subject
     findings = _score(results["metric"], comparison) + _learning(comparison["learning"])
-    return f"{subject}: {findings}, {_cost(results, comparison)}"
+    return f"{subject}: {findings}{_cost(results, comparison)}"
 
 
 def tone(comparison: Comparison) -> str:
@@ -84,10 +85,28 @@ def tone(comparison: Comparison) -> str:
     return comparison["learning"]["verdict"] if comparison["verdict"] == "unclear" else comparison["verdict"]
 
 
+def counted(counts: Collection[int], noun: str) -> str:
+    """`3 seeds`, or `1 to 3 seeds`."""
+    fewest, most = min(counts), max(counts)
+    return f"{fewest:,} to " * (fewest < most) + f"{most:,} {noun}{'s' * (most != 1)}"
+
+
+def held_out(results: Results) -> str:
+    """What was decoded: each distinct source, once."""
+    split, pairs, sources = results["evaluation"]["split"], results["evaluation"]["pairs"], results.sources
+    if pairs == sources:
+        return counted([pairs], f"{split} pair")
+    return f"{counted([sources], f'{split} source')} from {pairs:,} pairs"
+
+
 def title(results: Results) -> str:
-    seeds, evaluation = results["settings"]["seeds"], results["evaluation"]
-    pairs = f"{evaluation['pairs']:,} {evaluation['split']} pairs"
-    return f"{results['data']['name']}: {pairs}, {seeds} seed{'s' * (seeds > 1)}"
+    seeds = [len(variant["seeds"]) for variant in results.variants] or [results["settings"]["seeds"]]
+    return f"{results['data']['name']}: {held_out(results)}, {counted(seeds, 'seed')}"
+
+
+def ignored(results: Results) -> str:
+    found = results["evaluation"].get("ignored")
+    return f" Scores ignore {' and '.join(found)}." if found else ""
 
 
 def _spell(settings: dict[str, Any]) -> str:
@@ -97,7 +116,7 @@ def _spell(settings: dict[str, Any]) -> str:
 
 
 def method(results: Results) -> str:
-    text = "± is a 95% interval."
+    text = "± is a 95% interval." + ignored(results)
     if results["speed"]:
         text += " Decoding: {backend} on {device}, beam {beam}, {threads} threads.".format(**results["speed"])
     best = {v["name"]: v["decoding"]["best"] for v in results.variants if v["decoding"] and results["speed"]}

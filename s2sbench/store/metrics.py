@@ -79,6 +79,8 @@ FORCED_METRICS = {
     "token_accuracy": Scale("token accuracy", 100, by_token=True),
     "perplexity": Scale("perplexity", sign=-1, top=math.inf, by_token=True),
 }
+PHONE_ERROR = "phone_error"  # Only pronunciations get it unasked.
 _OF_TEXT = {name: Scale.of(metric(), name) for name, metric in TEXT_METRICS.items()}
+_OF_TEXT[PHONE_ERROR] = _OF_TEXT["token_error"]._replace(label="phone error", by_token=False)
 #: It holds the built-in ones, in the order of their columns, and answers for a `PluginMetric` too.
 METRICS = _Scales({"exact_match": _OF_TEXT["exact_match"]} | FORCED_METRICS | _OF_TEXT)

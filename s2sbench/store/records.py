@@ -99,6 +99,8 @@ class VariantRecord(Accuracy):
     decoding: DecodingSpeed | None
     kept: bool  # From an earlier run into the same folder.
     ensemble: NotRequired[Ensemble]
+    origin: NotRequired[dict[str, str]]  # In a comparison: its run, that run's metric and its training data.
+    outputs: NotRequired[list[str]]  # Of another system: its files. Then what needs a model is null.
 
 
 class Learning(TypedDict):

@@ -47,6 +47,16 @@ class Results(dict[str, Any]):
     def comparisons(self) -> list[Comparison]:
         return self["comparisons"]
 
+    @property
+    def sources(self) -> int:
+        """How many were decoded. A source with several references is in several pairs."""
+        if "sources" in self["evaluation"]:
+            return self["evaluation"]["sources"]
+        if self["runs"]:  # Earlier versions did not store the count.
+            return sum(run.sources for run in self.runs().values())
+        bins = self.variants[0]["by_length"] if self.variants else []
+        return sum(int(part["sentences"]) for part in bins) or self["evaluation"]["pairs"]
+
     def variant(self, name: str) -> VariantRecord:
         for variant in self.variants:
             if variant["name"] == name:
@@ -59,6 +69,8 @@ class Results(dict[str, Any]):
             raise UsageError(
                 f"each data set has its own models. Ask one of `.runs()`: {', '.join(self['runs'])}."
             )
+        if "outputs" in self.variant(variant):
+            raise UsageError(f"{variant} is another system's outputs, and has no model here.")
         return self.folder / self.variant(variant)["seeds"][seed]["model"]
 
     def runs(self) -> dict[str, Self]:
