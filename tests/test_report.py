@@ -119,7 +119,7 @@ def test_the_page_is_self_contained_and_text_stays_text(hostile):
     page = Page((hostile.folder / "report.html").read_text("utf-8"))
     assert "script" not in page.tags
     assert HOSTILE in page.text
-    assert len(page.links) == len(list(hostile.folder.glob("plots/*.svg"))) == 7
+    assert len(page.links) == len(list(hostile.folder.glob("plots/*.svg"))) == 6
     assert all(link.startswith("data:image/svg") for link in page.links)
     assert ElementTree.parse(hostile.folder / "plots/loss.svg").getroot().tag.endswith("svg")
     assert "&lt;script&gt;$x_$" in (hostile.folder / "plots/loss.svg").read_text("utf-8")

@@ -6,7 +6,8 @@ const wordSegmenter = new Intl.Segmenter("en", { granularity: "word" });
 const UNSPACED = /[\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]/u;
 // The segmenter is slow. In Latin, Greek, Cyrillic, Thai, kana, Han and whole Hangul syllables, a grapheme is
 // just a character and its marks.
-const SIMPLE = /^[ -\u00ac\u00ae-\u052f\u0e01-\u0e5b\u1e00-\u1eff\u2010-\u2027\u3001-\u30ff\u4e00-\u9fff\uac00-\ud7a3]*$/;
+const SIMPLE =
+  /^[ -~\u00a0-\u00ac\u00ae-\u052f\u0e01-\u0e5b\u1e00-\u1eff\u2010-\u2027\u3001-\u30ff\u4e00-\u9fff\uac00-\ud7a3]*$/;
 const SIMPLE_GRAPHEME = /.[\p{M}\u0e33]*/gu;
 
 const segments = (segmenter, text) => Array.from(segmenter.segment(text), (each) => each.segment);

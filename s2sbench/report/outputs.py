@@ -57,7 +57,7 @@ def _unit(results: Results, references: Sequence[str]) -> str:
     some = kinds.sample(references)
     if kinds.is_unspaced(some) or sum(" " in text for text in some) < len(some) / 4:
         return "characters"
-    return "tokens" if (results["data"].get("tokenizers") or [""])[-1] == "spaces" else "words"
+    return "tokens" if results["data"]["tokenizers"][1] == "spaces" else "words"
 
 
 class _Reader:
@@ -178,6 +178,7 @@ def pack_outputs(results: Results) -> Outputs:
                 for row in rows
             ],
             "pair": _first_pair(results, [row.name for row in rows]),
+            "hasSources": results["data"].get("has_sources", True),
             "unit": _unit(results, [texts[0] for texts in sentences.references]),
             "sentences": reader.table(lines, [reader.outputs(p, lines) for row in rows for p in row.files]),
         }

@@ -168,7 +168,7 @@ class View {
       const seeds = this.rows[side].seeds > 1 ? `${count}/${this.rows[side].seeds} seeds, ` : "";
       return line("output", this.letter(side), shown, `${seeds}${Math.round(100 * match)}%`);
     }));
-    const source = line("source", "source", marked(sentence.source, [], new Set()), `line ${sentence.line + 1}`);
+    const source = line("source", sentence.source && "source", marked(sentence.source, [], new Set()), `line ${sentence.line + 1}`);
     return element("div", { class: "card" }, source, referenceLines, outputLines);
   }
 
@@ -221,7 +221,7 @@ async function unpack(base64) {
   const bytes = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
   const data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   data.sentences = data.sentences.map(([line, source, referenceCount, texts, picks]) =>
-    ({ line, source, referenceCount, texts, picks }));
+    ({ line, source: data.hasSources ? source : "", referenceCount, texts, picks }));
   let column = 0;
   for (const row of data.rows) row.columns = Array.from({ length: row.seeds }, () => column++);
   return data;

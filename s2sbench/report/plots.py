@@ -40,7 +40,7 @@ class Plot(NamedTuple):
 
 
 def _curves_of(row: _Row) -> list[list[dict[str, float]]]:
-    return [seed["train"]["curve"] for seed in row.record["seeds"] if seed.get("train")]
+    return [seed["train"]["curve"] for seed in row.record["seeds"] if "train" in seed]
 
 
 def _curve_values(rows: list[_Row], key: str) -> set[float]:
@@ -78,7 +78,7 @@ def _loss(key: str, label: str, rows: list[_Row], axes: Axes) -> None:
 
 
 def _trials(row: _Row) -> list[dict[str, Any]]:
-    return (row.record.get("tuning") or {}).get("trials", [])
+    return row.record["tuning"]["trials"]
 
 
 def _rates(scale: Scale, rows: list[_Row], axes: Axes) -> None:
@@ -111,11 +111,11 @@ def _against(cost: Callable[[_Row], float], name: str, metric: str, rows: list[_
 
 
 def _flops(row: _Row) -> float:
-    return (row.record.get("flops") or {}).get("per_sentence") or 0
+    return row.record["flops"]["per_sentence"] if row.record["flops"] else 0
 
 
 def _speed(row: _Row) -> float:
-    return row.record["decoding"]["sentences_per_second"]["mean"] if row.record.get("decoding") else 0
+    return row.record["decoding"]["sentences_per_second"]["mean"] if row.record["decoding"] else 0
 
 
 def _bucket_label(bucket: Bucket, digits: int) -> str:
@@ -148,12 +148,14 @@ def _training_plans(results: Results, rows: list[_Row]) -> Iterator[tuple[str, _
         caption = "Training loss, with its dropout and label smoothing, beside validation loss"
         yield "loss", _Plan(caption, trained, panels)
     for metric in dict.fromkeys([results["metric"], "token_accuracy"]):
-        if len(_curve_values(trained, metric)) > 1:
+        judged = [row for row in trained if metric in _curves_of(row)[0][0]]  # Runs differ in their metrics.
+        if len(_curve_values(judged, metric)) > 1:
             scale = METRICS[metric]
             draw = partial(_curves, metric, f"validation {scale.heading}", scale.factor)
             name = f"metric-{metric}" if metric in results["plugin_metrics"] else metric
-            yield name, _Plan(f"Validation {scale.heading} by epoch", trained, [draw])
-    if tuned := [row for row in rows if len({trial["learning_rate"] for trial in _trials(row)}) > 1]:
+            yield name, _Plan(f"Validation {scale.heading} by epoch", judged, [draw])
+    judged = [row for row in trained if row.record.get("origin", results)["metric"] == results["metric"]]
+    if tuned := [row for row in judged if len({trial["learning_rate"] for trial in _trials(row)}) > 1]:
         caption = "Trials by learning rate: lines that cross rank by the rate"
         yield "rate", _Plan(caption, tuned, [partial(_rates, METRICS[results["metric"]])])
 
@@ -173,7 +175,7 @@ def _bucket_plans(results: Results, rows: list[_Row]) -> Iterator[tuple[str, _Pl
         ("rarity", "word rarity", "mean frequency rank of the reference's tokens", _RARE_RANK),
     ):
         key = f"by_{name}"
-        measured = [row for row in rows if row.record.get(key)]
+        measured = [row for row in rows if row.record[key]]
         edges = [[(bucket["low"], bucket["high"]) for bucket in row.record[key]] for row in measured]
         alike = [row for row, own in zip(measured, edges, strict=True) if own == edges[0]]
         scores = {bucket["score"] for row in alike for bucket in row.record[key]}
