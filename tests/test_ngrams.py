@@ -5,8 +5,11 @@ from itertools import zip_longest
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics import BLEU, CHRF
 
+from s2sbench.data.tokenizers import Words
+from s2sbench.measure.accuracy import References
 from s2sbench.plugins.text_metrics import Bleu, Chrf
 
 PIECES = {
@@ -32,3 +35,12 @@ def test_each_sentences_statistics_equal_sacrebleus(script, data):
             expected = theirs._extract_corpus_statistics(texts, streams)
             assert ours.all_statistics(texts, references).tolist() == expected
         assert str(ours.scorer.get_signature()) == str(theirs.get_signature())
+
+
+@given(
+    st.lists(st.text("ab ,'.é\u0301«", min_size=1, max_size=12).map(Words().clean), min_size=2, max_size=2)
+)
+def test_token_error_counts_the_tokenizers_own_tokens(texts):
+    output, reference = map(Words().split, texts)
+    found = References([("a", texts[1])], Words()).statistics(texts[:1], ["token_error"])
+    assert found["token_error"].tolist() == [[Levenshtein.distance(output, reference), len(reference)]]

@@ -100,9 +100,9 @@ def has_latex():
 
 @pytest.mark.skipif(not has_latex(), reason="needs pdflatex and booktabs")
 def test_the_latex_compiles_and_fits_the_page(tmp_path, suite):
-    def log_of(tables):
+    def log_of(tables, packages="booktabs"):
         body = "\n".join([r"\listoftables", *tables])
-        head = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        head = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}"
         (tmp_path / "paper.tex").write_text(f"{head}\n{body}\n\\end{{document}}\n", "utf-8")
         for _ in range(2):  # The second reads the captions back.
             command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper"]
@@ -116,6 +116,8 @@ def test_the_latex_compiles_and_fits_the_page(tmp_path, suite):
         suite.to_latex(),
     ]
     assert "Overfull" not in log_of(usual).partition("paper.lot)")[2]
+    wide = suite.to_latex(labels={"good": "bidirectional+bahdanau+hidden=512"})
+    assert "Overfull" not in log_of([wide], "booktabs,graphicx").partition("paper.lot)")[2]
     rng = random.Random(0)
     noise = ["".join(chr(rng.randrange(top)) for _ in range(30)) for top in [128, 0x400, 0x3000] * 5]
     hostile = compared(tmp_path, dict.fromkeys(HOSTILE + noise, 0.3))

@@ -90,7 +90,7 @@ def _listings(reading: Reading, cleaner: Tokenizer) -> list[list[str]]:
     return [[sources.get(number, "") for number in sorted(numbers)] for numbers in lines]
 
 
-def _evaluation(pairs: list[Pair], overlap: float) -> dict[str, Any]:
+def _evaluation(pairs: list[Pair], overlap: float | None) -> dict[str, Any]:
     return {"split": "test", "pairs": len(pairs), "hash": corpus.digest(pairs), "overlap": overlap}
 
 
@@ -122,7 +122,7 @@ def _of_files(settings: DataSettings, references: Sequence[Path], layout: Mappin
     }
     metric, listings = kinds.classify(targets).metric, _listings(reading, source)
     return TestSet(
-        data, _evaluation(pairs, 0.0), pairs, listings, reading.name, metric, tokenizer, tokenizer.name
+        data, _evaluation(pairs, None), pairs, listings, reading.name, metric, tokenizer, tokenizer.name
     )
 
 

@@ -4,8 +4,9 @@ import copy
 import inspect
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from s2sbench.data import splits
 from s2sbench.data.pairs import Pair
 from s2sbench.data.segmentation import Segmentation, find_segmentation
-from s2sbench.data.tokenizers import Tokenizer
+from s2sbench.data.tokenizers import Tokenizer, Words
 from s2sbench.errors import UsageError
 from s2sbench.measure.phones import PhoneError, are_pronunciations
 from s2sbench.plugins.faults import blamed, definition
@@ -106,6 +107,13 @@ def _table(rows: Any, count: int) -> NDArray[np.float64] | None:
     return table if table.ndim == 2 and len(table) == count and np.isfinite(table).all() else None
 
 
+def _splitter(tokenizer: Tokenizer) -> Callable[[str], Sequence[str]]:
+    if not isinstance(tokenizer, Words):
+        return tokenizer.split
+    split = cache(tokenizer.split)  # None of its tokens reaches across a space, and words repeat.
+    return lambda text: list(chain.from_iterable(map(split, text.split())))
+
+
 class References:
     """Held-out pairs. Outputs are judged against their own text, and every translation of a source counts.
 
@@ -113,7 +121,7 @@ class References:
     """
 
     def __init__(self, pairs: Sequence[Pair], tokenizer: Tokenizer) -> None:
-        self.pairs, self._tokenizer = pairs, tokenizer
+        self.pairs, self._split = pairs, _splitter(tokenizer)
         grouped = splits.references(pairs)
         self.sources, self.targets = list(grouped), list(grouped.values())
         self._segmentation = find_segmentation([target for _, target in pairs])
@@ -135,7 +143,7 @@ class References:
     def _prepared(self, name: str) -> Any:
         if name not in self._metrics:
             self._metrics[name] = _new(name)
-            self._metrics[name].prepare(self._judged, self._tokenizer.split)
+            self._metrics[name].prepare(self._judged, self._split)
         return self._metrics[name]
 
     def signatures(self) -> dict[str, str]:

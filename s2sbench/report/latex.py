@@ -75,14 +75,20 @@ def _cell(cell: Cell, column_has_marks: bool) -> str:
     return figure + mark + (rf"\,{spread}" if spread else "")
 
 
-def _size(table: PaperTable) -> list[str]:
-    """Smaller type and narrower gaps for a wide table."""
+def _fitted(table: PaperTable, tabular: list[str]) -> list[str]:
+    """A wide table gets smaller type and narrower gaps. The widest shrink further, if graphicx is loaded."""
     width = max(map(len, table.labels)) + sum(
         2 + max(len(c.heading), *(len(cell.figure + cell.mark) + 4 * bool(cell.interval) for cell in c.cells))
         for c in table.columns
     )
-    size = next((size for most, size in _SIZES if width <= most), r"\scriptsize")
-    return [size, r"\setlength{\tabcolsep}{3pt}"] if size else []
+    size = next((size for most, size in _SIZES if width <= most), None)
+    if size is None:
+        shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        size, tabular = (
+            r"\scriptsize",
+            [r"\providecommand{\resizebox}[3]{#3}", shrink, *tabular[:-1], tabular[-1] + "}"],
+        )
+    return [size, r"\setlength{\tabcolsep}{3pt}", *tabular] if size else tabular
 
 
 def latex_table(table: PaperTable) -> str:
@@ -97,6 +103,6 @@ def latex_table(table: PaperTable) -> str:
     if table.caption:
         # A signature is one long word, which may break at its bars.
         caption = escape(table.caption).replace(r"\textbar{}", r"\textbar\allowbreak{}")
-        lines = [r"\begin{table}", r"\centering", *_size(table), *lines, rf"\caption{{{caption}}}"]
+        lines = [r"\begin{table}", r"\centering", *_fitted(table, lines), rf"\caption{{{caption}}}"]
         lines.append(r"\end{table}")
     return "\n".join([r"% Needs \usepackage{booktabs}", *lines]) + "\n"
