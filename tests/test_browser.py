@@ -134,7 +134,12 @@ def test_marks_ngrams_and_mistakes(browser, tmp_path):
         ("ฉันดื่มน้ำที่บ้าน", "ฉันดื่มนมที่บ้าน", "words", ["นม"]),
         ("나는 학교에 갑니다", "나는 학교에 갔습니다", "characters", ["갔습"]),
         ("나는 학교에 갑니다", "나는 학교에 갔습니다", "words", ["갔습니다"]),
-        ("가나다라 👩‍👩‍👧", "\u1100\u1161\u11a8나다라 👩‍👩‍👦", "characters", ["\u1100\u1161\u11a8", "👩‍👩‍👦"]),
+        (
+            "가나다라 👩‍👩‍👧",
+            "\u1100\u1161\u11a8나다라 👩‍👩‍👦",
+            "characters",
+            ["\u1100\u1161\u11a8", "👩‍👩‍👦"],
+        ),
     ],
     ids=["Thai", "Thai words", "Korean", "Korean words", "jamo and emoji"],
 )

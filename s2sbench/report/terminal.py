@@ -72,9 +72,14 @@ def _show_samples(results: Results, console: Console) -> None:
     console.print("", table(["source", *(sample["source"] for sample in samples)], rows, len(samples) + 1))
 
 
+def _has_page(results: Results) -> bool:
+    """A comparison has one only if it was given a folder."""
+    return "compared" not in results or (results.folder / "report.html").exists()
+
+
 def _show_folder(results: Results, console: Console) -> None:
     if "compared" in results:
-        if (results.folder / "report.html").exists():
+        if _has_page(results):
             console.print(
                 "", plain(f"results.json and report.html are in {results.folder}"), sep="\n", soft_wrap=True
             )
@@ -99,11 +104,8 @@ def show_results(results: Results, console: Console) -> None:
         comparisons = [
             c for c in comparisons if c["against"] != results["baseline"] and wording.tone(c) in _STYLES
         ]
-        console.print(
-            plain(
-                "* is a clear difference from the baseline; report.html has every figure and verdict.", "dim"
-            )
-        )
+        page = "report.html has" if _has_page(results) else "--out writes a page with"
+        _say(console, f"* is a clear difference from the baseline; {page} every figure and verdict.", "dim")
     if results.variants:
         _say(console, footnote(results), "dim")
         if grid := beam_grid(results):
