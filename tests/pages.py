@@ -36,6 +36,10 @@ def page_of(results):
     return results.folder / "report.html"
 
 
+def unpack(packed):
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
+
+
 def unpacked(page):
     (packed,) = re.findall(r'id="outputs">([^<]*)<', page.read_text("utf-8"))
-    return json.loads(gzip.decompress(base64.b64decode(packed)))
+    return unpack(packed)

@@ -145,7 +145,6 @@ def test_marks_ngrams_and_mistakes(browser, tmp_path):
 )
 def test_marks_keep_graphemes_whole(browser, tmp_path, reference, output, unit, marks):
     browser.open(page_of(results_with(tmp_path, ["s"], [reference], {"a": [[output]], "b": [[reference]]})))
-    assert browser.each("#unit", "e.value") == ["characters"]
     browser.choose(unit=unit)
     assert browser.each(".output mark") == marks
     assert browser.each(".output .text") == [reference, output]
@@ -154,12 +153,12 @@ def test_marks_keep_graphemes_whole(browser, tmp_path, reference, output, unit, 
 def test_text_stays_text_and_the_page_asks_for_nothing(browser, tmp_path):
     outputs = {HOSTILE: [["__proto__ \u202eevil"]], "_other": [[HOSTILE]]}
     results = results_with(tmp_path, [HOSTILE], [HOSTILE], outputs)
-    attended = {"line": 0, "source": [HOSTILE, "b"], "output": ["<b>"], "weights": [[80, 20]]}
+    attended = {"line": 0, "source": [HOSTILE, "b"], "output": ["\u0e49<b>"], "weights": [[80, 20]]}
     write_attention(tmp_path / "row-0/seed-0/hypotheses.txt", {"maps": [attended], "error": ""})
     browser.open(page := page_of(results), width=380)
     assert browser.each(".card .text") == [HOSTILE] * 3 + ["__proto__ \\u202eevil"]
     assert browser.each("#second option") == [HOSTILE, "_other"]
-    assert browser.each(".map th") == ["", HOSTILE.replace(" ", "␣"), "b", "<b>"]
+    assert browser.each(".map th") == ["", HOSTILE.replace(" ", "␣"), "b", "◌\u0e49<b>"]
     assert browser.each(".map td", "e.style.backgroundColor") == [
         f"rgba(8, 69, 148, {a})" for a in (0.8, 0.2)
     ]

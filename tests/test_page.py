@@ -10,7 +10,7 @@ import torch
 from matplotlib.colors import to_rgb
 from scipy import stats
 
-from s2sbench import Results
+from s2sbench import Results, compare
 from s2sbench.data.vocabulary import BOS
 from s2sbench.measure.attention import attention_maps, chosen_lines
 from s2sbench.measure.buckets import buckets
@@ -20,7 +20,7 @@ from s2sbench.report.plots import draw_plots
 from s2sbench.store.attention import read_attention
 from s2sbench.store.references import read_stored_lines
 from tests import support
-from tests.pages import FIXTURES, page_of, results_with, unpacked
+from tests.pages import FIXTURES, page_of, results_with, unpack, unpacked
 
 
 def columns(data):
@@ -47,6 +47,35 @@ def test_a_large_run_gives_up_seeds_and_then_sentences(tmp_path, monkeypatch):
     data = unpacked(page_of(results))
     assert columns(data) == [[lines[s[0]] for s in data["sentences"]] for lines in (texts[2], texts[5])]
     assert data["sentences"][-1][0] > 900
+
+
+@pytest.mark.parametrize(
+    ("reference", "unit"),
+    [
+        ("A cat sat.", "words"),
+        ("1961-12-31", "characters"),
+        ("나는 학교에 갑니다", "characters"),
+        ("น้ำ", "characters"),
+        ("คุณครูดื่มน้ำที่บ้านตอนกลางคืน", "words"),
+    ],
+)
+def test_differences_are_first_marked_in_what_suits_the_text(tmp_path, reference, unit):
+    packed = outputs.pack_outputs(results_with(tmp_path, ["s"], [reference], {"a": [["b"]]})).packed
+    assert unpack(packed)["unit"] == unit
+
+
+def test_other_systems_stand_beside_a_run_that_was_judged_by_another_metric(tmp_path):
+    run = Results.read(FIXTURES / "format-2")
+    theirs = run.folder / "mine/seed-1/hypotheses.txt"
+    compare(run, outputs={"theirs": theirs}, metric="chrf", out=tmp_path / "mixed")
+    assert columns(unpacked(tmp_path / "mixed/report.html"))[-1] == read_stored_lines(theirs)
+    plots = {path.stem: path.read_text("utf-8") for path in tmp_path.glob("mixed/plots/*")}
+    assert {name for name, svg in plots.items() if "theirs" in svg} == {"length"}
+    assert plots.keys() == {"length", "loss", "token_accuracy", "flops", "speed"}
+
+    compare(outputs={"a": theirs, "b": theirs}, references=theirs, out=tmp_path / "alone")
+    assert len(unpacked(tmp_path / "alone/report.html")["rows"]) == 2
+    assert "occur in training" not in (tmp_path / "alone/report.html").read_text("utf-8")
 
 
 def test_lost_files_cost_only_their_part(tmp_path):

@@ -25,7 +25,9 @@ function graphemes(text) {
 
 // Of text without a space. Each punctuation mark is a word, and scripts without spaces need a dictionary.
 const wordsOfChunk = remembered((chunk) => {
-  const starts = new Set(UNSPACED.test(chunk) ? Array.from(wordSegmenter.segment(chunk), (s) => s.index) : []);
+  const starts = new Set(
+    UNSPACED.test(chunk) ? Array.from(wordSegmenter.segment(chunk), (s) => s.index) : [],
+  );
   const words = [];
   let place = 0;
   let afterMark = true;
@@ -55,7 +57,7 @@ let costs = new Uint16Array(0); // Shared by all alignments.
 function align(reference, output) {
   let [start, n, m] = [0, reference.length, output.length];
   while (start < n && start < m && reference[start] === output[start]) start++;
-  while (n > start && m > start && reference[n - 1] === output[m - 1]) n--, m--;
+  while (n > start && m > start && reference[n - 1] === output[m - 1]) (n--, m--);
   [n, m] = [n - start, m - start];
   const width = m + 1;
   if (costs.length < (n + 1) * width) costs = new Uint16Array(2 * (n + 1) * width);
@@ -69,11 +71,12 @@ function align(reference, output) {
     }
   }
   const edits = [];
-  for (let i = 0, j = 0; i < n || j < m; ) {
+  for (let i = 0, j = 0; i < n || j < m;) {
     const at = i * width + j;
     const both = i < n && j < m;
-    if (both && !unlike(i, j)) i++, j++;
-    else if (both && costs[at] === costs[at + width + 1] + 1) edits.push(["replaced", start + i++, start + j++]);
+    if (both && !unlike(i, j)) (i++, j++);
+    else if (both && costs[at] === costs[at + width + 1] + 1)
+      edits.push(["replaced", start + i++, start + j++]);
     else if (i < n && costs[at] === costs[at + width] + 1) edits.push(["missing", start + i++, start + j]);
     else edits.push(["added", start + i, start + j++]);
   }
@@ -173,7 +176,9 @@ class Contest {
     });
     // Rounded, so that thirds that add up in another order still tie.
     const gap = (value) => {
-      const [first, second] = sides.map((outputs) => sum(outputs.map((each) => each.share * value(each.judged))));
+      const [first, second] = sides.map((outputs) =>
+        sum(outputs.map((each) => each.share * value(each.judged))),
+      );
       return Math.round((first - second) * 1e9) / 1e9;
     };
     this.outcomes.push({ sentence, lead: gap((j) => j.match), saved: gap((j) => -j.edits.length) });

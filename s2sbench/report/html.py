@@ -16,7 +16,7 @@ from s2sbench.store import files
 from s2sbench.store.results import Results
 from s2sbench.store.runs import directory_name
 
-_SCRIPTS = "analysis.js", "page.js"
+_SCRIPTS = "analysis.js", "elements.js", "view.js", "page.js"
 
 
 def render(template: str, results: Results, **more: Any) -> str:

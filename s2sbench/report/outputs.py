@@ -21,7 +21,8 @@ from s2sbench.store.references import Sentences, read_references, read_stored_li
 from s2sbench.store.results import Results
 
 #: In bytes: what the text may add to the page before base64, and what a browser has to unpack.
-MOST_PACKED, MOST_UNPACKED = 6_000_000, 80_000_000
+MOST_PACKED, MOST_UNPACKED = 10_000_000, 100_000_000
+_LONG_STRETCH = 15  # Characters without a space. So many hold several words, as a Thai sentence does.
 _PROBE = 300  # Sentences, which tell how large all would be.
 
 
@@ -55,7 +56,10 @@ def _shown(texts: Sequence[str], segmentation: Segmentation | None = None) -> li
 def _unit(results: Results, references: Sequence[str]) -> str:
     """What differences are marked in at first."""
     some = kinds.sample(references)
-    if kinds.is_unspaced(some) or sum(" " in text for text in some) < len(some) / 4:
+    if kinds.is_unspaced(some):
+        stretches = " ".join(some).split()
+        return "words" if sum(map(len, stretches)) > _LONG_STRETCH * len(stretches) else "characters"
+    if sum(" " in text for text in some) < len(some) / 4:
         return "characters"
     return "tokens" if results["data"]["tokenizers"][1] == "spaces" else "words"
 
@@ -116,7 +120,8 @@ def _fit(reader: _Reader, rows: list[_Row], notes: list[str]) -> tuple[list[_Row
         packed, unpacked = _pack(reader.table(probe, [samples[path] for row in rows for path in row.files]))
         return max(1, int(len(probe) * min(MOST_PACKED / len(packed), MOST_UNPACKED / unpacked)))
 
-    if room() < reader.count and any(len(row.files) > 1 for row in rows):
+    # Further seeds add less than sentences do, so they get only half the room.
+    if room() < 2 * reader.count and any(len(row.files) > 1 for row in rows):
         rows = [_Row(row.name, row.files[:1]) for row in rows]
         notes.append("To stay small, the page holds only each row's first seed.")
     lines = reader.draw(room())

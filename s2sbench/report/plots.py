@@ -15,8 +15,8 @@ from s2sbench.store.metrics import METRICS, Scale
 from s2sbench.store.records import Bucket, Interval
 from s2sbench.store.results import Results
 
-#: The plots that do not take their name from the main metric.
-NAMES = "token_accuracy", "loss", "rate", "flops", "speed", "length", "rarity"
+#: Of all plots but the curve of a plugin's metric.
+NAMES = *METRICS, "loss", "rate", "flops", "speed", "length", "rarity"
 _RARE_RANK = 100  # No digit, letter or phone is as rare as this.
 _WIDE_RANGE = 30  # Losses that fall by more than this factor get a logarithmic axis.
 _SHIFT, _SPREAD = 0.06, 0.7  # In buckets: of each row and of all, so that bars do not hide each other.
@@ -155,7 +155,8 @@ def _training_plans(results: Results, rows: list[_Row]) -> Iterator[tuple[str, _
             name = f"metric-{metric}" if metric in results["plugin_metrics"] else metric
             yield name, _Plan(f"Validation {scale.heading} by epoch", judged, [draw])
     judged = [row for row in trained if row.record.get("origin", results)["metric"] == results["metric"]]
-    if tuned := [row for row in judged if len({trial["learning_rate"] for trial in _trials(row)}) > 1]:
+    tuned = [row for row in judged if len({trial["learning_rate"] for trial in _trials(row)}) > 1]
+    if len({trial["score"] for row in tuned for trial in _trials(row)}) > 1:
         caption = "Trials by learning rate: lines that cross rank by the rate"
         yield "rate", _Plan(caption, tuned, [partial(_rates, METRICS[results["metric"]])])
 
