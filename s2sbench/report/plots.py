@@ -134,7 +134,7 @@ def _buckets(key: str, name: str, scale: Scale, rows: list[_Row], axes: Axes) ->
         _bars([*known], [*known.values()], scale.factor, row, axes)
     first = rows[0].record[key]
     axes.set_xticks(range(len(first)), [_bucket_label(b, int(first[-1]["high"] < 30)) for b in first])
-    axes.set(xlabel=name, ylabel=scale.heading)
+    axes.set(xlabel=name, ylabel=scale.heading, xlim=(-0.5, len(first) - 0.5))
     axes.grid(visible=False, axis="x")
 
 
