@@ -6,7 +6,7 @@
 
 namespace s2s::python {
 
-void bind_walks(py::module_& module);
+void bind_decoding(py::module_& module);
 void bind_models(py::module_& module);
 void bind_workspace(py::module_& module);
 
@@ -33,12 +33,14 @@ PYBIND11_MODULE(_core, module) {
   module.attr("MAX_LENGTH") = kMaxLength;
   module.attr("MAX_THREADS") = kMaxThreads;
   module.attr("RECOMPUTE_COST") = kRecomputeCost;
+  module.attr("ROUNDED_RECURRENCE") = PrecisionRule::kRoundedRecurrence;
+  module.attr("LAST_STEP_IF_RECURRENT") = PrecisionRule(Precision::screened, true).last_step();
   module.def("instruction_sets", [] {
     return list_of(supported_kernels(),
                    [](const Kernels* kernels) { return py::str(kernels->name); });
   });
   py::register_local_exception_translator(translate);
-  bind_walks(module);
+  bind_decoding(module);
   bind_models(module);
   bind_workspace(module);
 }

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from enum import Enum
 from typing import Any, Self, TypeAlias
 
 from numpy.typing import NDArray
@@ -7,12 +6,15 @@ from numpy.typing import NDArray
 _Array: TypeAlias = NDArray[Any]
 _Groups: TypeAlias = Sequence[Sequence[Sequence[int]]]
 _Stack: TypeAlias = tuple[_Array, Sequence[Sequence[_Array]]]
-_Found: TypeAlias = tuple[list[list[Hypothesis]], list[int], list[int]]
+_Found: TypeAlias = list[list[Hypothesis]]
+_Scores: TypeAlias = list[list[list[float]]]
 
 MAX_BEAM: int
 MAX_LENGTH: int
 MAX_THREADS: int
 RECOMPUTE_COST: int
+LAST_STEP_IF_RECURRENT: int
+ROUNDED_RECURRENCE: int
 
 def instruction_sets() -> list[str]: ...
 
@@ -25,39 +27,33 @@ class Hypothesis(tuple[list[int], float, bool]):
     @property
     def truncated(self) -> bool: ...
 
-class Rigour(Enum):
-    rounded = 0
-    careful = 1
-    exact = 2
-
 class SearchOptions:
-    min_len: int
     def __init__(
         self, beam: int, n_best: int, min_len: int, max_len: int, length_penalty: float, /
     ) -> None: ...
     def only(self, sentences: Sequence[int], /) -> SearchOptions: ...
     def with_limits(self, limits: Sequence[int], /) -> SearchOptions: ...
-    def with_margin(self, margin: float, lowest_score: float, /) -> SearchOptions: ...
 
-class Walk:
+class Decoding:
     tokens: _Array
     parents: _Array
     sentences: _Array
-    given: _Array
+    forced: _Array
     k: int
     allow_eos: bool
     def __len__(self) -> int: ...
     def advance(self, tokens: _Array, logp: _Array, /) -> None: ...
 
-class Search(Walk):
+class BeamSearch(Decoding):
     def __init__(self, options: SearchOptions, sentences: int, /) -> None: ...
     def found(self) -> _Found: ...
 
-class Forcing(Walk):
+class TeacherForcing(Decoding):
     def __init__(self, targets: _Groups, /) -> None: ...
-    def scores(self) -> list[list[float]]: ...
+    def scores(self) -> _Scores: ...
 
 class Model:
+    recurrent: bool
     def __init__(
         self,
         isa: str,
@@ -84,7 +80,7 @@ class Workspace:
         sources: _Groups,
         options: SearchOptions,
         batch_size: int,
-        rigour: Rigour,
+        precision: str,
         /,
     ) -> _Found: ...
     def score(
@@ -93,12 +89,12 @@ class Workspace:
         sources: _Groups,
         targets: _Groups,
         batch_size: int,
-        rigour: Rigour,
+        precision: str,
         /,
-    ) -> list[list[float]]: ...
+    ) -> _Scores: ...
     def encode(self, models: tuple[Model, ...], sources: _Groups, /) -> _Array: ...
     def bind(
-        self, members: tuple[Projection, ...], contexts: Sequence[_Array], rigour: Rigour, /
+        self, members: tuple[Projection, ...], contexts: Sequence[_Array], precision: str, /
     ) -> None: ...
-    def answer(self, walk: Walk, features: Sequence[_Array], /) -> tuple[_Array, _Array]: ...
+    def answer(self, decoding: Decoding, features: Sequence[_Array], /) -> tuple[_Array, _Array]: ...
     def take_work(self) -> dict[str, int]: ...

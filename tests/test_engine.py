@@ -6,6 +6,7 @@ import signal
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -66,12 +67,14 @@ def test_the_default_precision_gives_fp32s_outputs_on_hard_weights(isa, kind, de
         assert model.precision == ("screened" if kind == "ordinary" else "fp32")
 
 
-def test_given_targets_low_enough_to_gather_much_error_are_scored_in_fp32():
-    member = random_member(vocabulary=2000, hidden=96, gain=14)
-    (short, long), (exact_short, exact_long) = (
-        translator(member, precision=p).score(["w4"] * 2, ["w5", "w1999 " * 30]) for p in ("screened", "fp32")
+@pytest.mark.parametrize("length", [1, 30, 300])
+def test_unlikely_targets_get_fp32s_scores(length):
+    member = random_member("peeky", vocabulary=2000, hidden=96, gain=14)
+    rough, exact = (
+        translator(member, precision=p).score(["w4 w5"], ["w1999 " * length]) for p in ("screened", "fp32")
     )
-    assert (short != exact_short, long == exact_long) == (True, True)
+    assert rough == pytest.approx(exact, abs=1e-2)
+    assert rough != exact  # The output layer is still screened.
 
 
 def never_ending(kind, backend="native"):
@@ -118,12 +121,12 @@ def test_long_sources_get_fp32s_outputs_and_scores(isa, members):
     assert rough.score(texts, targets) == pytest.approx(exact.score(texts, targets), abs=1e-2)
 
 
-@pytest.mark.parametrize(("length", "rounded_steps"), [(7, 7), (8, 1), (15, 1), (16, 0)])
+@pytest.mark.parametrize(("length", "rounded_steps"), [(7, 7), (8, 1), (16, 1), (17, 0)])
 def test_a_longer_source_rounds_fewer_recurrences(length, rounded_steps):
     def int16_flops(length):
         model = translator(random_member(hidden=96), precision="screened")
         model.engine.take_work()
-        model.score(texts_of([length]), [""])
+        model.search([[4] * length], beam=1, max_len=1)
         return model.engine.take_work()["int16_flops"]
 
     one_step = int16_flops(1)  # The decoder's: the encoder's first needs no product.
@@ -138,11 +141,23 @@ def test_a_long_source_changes_no_bit_of_its_neighbours_results():
     assert model.score(texts, ["w5"] * 6) == [model.score([text], ["w5"])[0] for text in texts]
 
 
+def test_an_output_that_outgrows_its_source_is_decoded_as_if_that_were_known():
+    model, sources = never_ending("ordinary")[0], [[4, 5, 6], [7] * 20, [8, 9]]
+    assert model.search(sources, max_len=40) == model.search(sources, min_len=20, max_len=40)
+
+
+def test_a_model_whose_outputs_would_all_start_again_runs_in_fp32():
+    member = random_member(hidden=96)
+    member.weights["decoder.fc.bias"][EOS] = -1e3
+    member.config = replace(member.config, max_len=100)
+    assert make_translator([member], threads=1).precision == "fp32"
+
+
 def test_long_outputs_are_still_screened():
     flops = []
     for model in never_ending("ordinary"):
         model.engine.take_work()
-        model.search(random_sources(8), beam=4, max_len=120)
+        model.search(random_sources(8), beam=4, min_len=40, max_len=40)
         flops.append(model.engine.take_work()["fp32_flops"])
     assert flops[0] < flops[1]
 
@@ -248,21 +263,21 @@ def test_nothing_from_python_crashes_the_extension(a, b, c, number, anything):
         _core.SearchOptions(2, 1, 0, 3, 0.0),
     )
     models = translator(random_member()).engine._models
-    search = _core.Search(options, 2)
-    rounded, exact = _core.Rigour.rounded, _core.Rigour.exact
+    search = _core.BeamSearch(options, 2)
+    rounded, exact = "screened", "fp32"
     calls = [
         lambda: _core.Model(isa, "screened", "rnn", (a, [[b, b, c, c]]), (a, [[b, b, c, c]]), (a, c)),
         lambda: workspace.answer(search, [a]),
         lambda: workspace.bind((_core.Projection(isa, "int8", a, None, number),), [b], rounded),
         lambda: workspace.bind((_core.Projection.identity(isa, number),), [np.zeros((2, 0))], rounded),
         lambda: workspace.answer(search, [c]),
-        lambda: workspace.answer(_core.Forcing(anything), [c]),
+        lambda: workspace.answer(_core.TeacherForcing(anything), [c]),
         lambda: search.advance(np.zeros(a.shape, int), a),
         lambda: workspace.search(models, anything, options, number, rounded),
         lambda: workspace.search((anything,), [[[4]]], options, 1, rounded),
         lambda: workspace.score(models, [[[4]]], anything, number, exact),
         lambda: workspace.encode(models, anything),
-        lambda: _core.Search(options, number).found(),
+        lambda: _core.BeamSearch(options, number).found(),
     ]
     for call in calls:
         with contextlib.suppress(ValueError, TypeError, RuntimeError):

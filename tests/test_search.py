@@ -1,5 +1,4 @@
 import random
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -17,13 +16,13 @@ from tests.support import ATTENTION, BUILT_IN, DECODERS, cli, random_member, ran
 BACKENDS = ["native", "eager", "torchscript"]
 
 
-def search_a_table(logp, beam, n_best, max_len, min_len, length_penalty, margin=0.0, head=False):
-    """Drives the C++ search from a function of the prefix. The C++ `head` heeds its bars."""
+def search_a_table(logp, beam, n_best, max_len, min_len, length_penalty, head=False):
+    """Drives the C++ search from a function of the prefix. The C++ `head` heeds its thresholds."""
     options = _core.SearchOptions(beam, n_best, min_len, max_len, length_penalty)
-    search, prefixes = _core.Search(options.with_margin(margin, -np.inf) if margin else options, 1), [()]
+    search, prefixes = _core.BeamSearch(options, 1), [()]
     identity = _core.Projection.identity(_core.instruction_sets()[0], len(logp(())))
     workspace = _core.Workspace(1)
-    workspace.bind((identity,), [np.zeros((1, 0))], _core.Rigour.exact)
+    workspace.bind((identity,), [np.zeros((1, 0))], "fp32")
     while len(search):
         prefixes = [(*prefixes[p], t) for p, t in zip(search.parents, search.tokens.tolist(), strict=True)]
         rows = np.array([logp(prefix[1:]) for prefix in prefixes])
@@ -33,8 +32,7 @@ def search_a_table(logp, beam, n_best, max_len, min_len, length_penalty, margin=
         rows[:, [PAD, BOS] if search.allow_eos else [PAD, BOS, EOS]] = -np.inf
         tokens = np.argsort(-rows, kind="stable")[:, : search.k]
         search.advance(tokens, np.take_along_axis(rows, tokens, 1))
-    (found,), doubtful, _ = search.found()
-    return found, bool(doubtful)
+    return search.found()[0]
 
 
 @st.composite
@@ -57,55 +55,19 @@ def table(seed, vocabulary, levels):
 @given(search_options(), st.integers(0, 999), st.integers(5, 9), st.sampled_from([3, 40]))
 def test_the_rule_holds_with_ties_and_early_stopping(options, seed, vocabulary, levels):
     logp = table(seed, vocabulary, levels)
-    assert_same(search_a_table(logp, **options)[0], reference.beam_search(logp, **options), tolerance=0)
+    assert_same(search_a_table(logp, **options), reference.beam_search(logp, **options), tolerance=0)
 
 
 def normalised(logits):
     return logits - np.logaddexp.reduce(logits)
 
 
-def with_and_without_errors(seed, margin, max_len):
-    def exact(prefix):
+@given(search_options(), st.integers(0, 999))
+def test_pruning_by_thresholds_changes_no_result(options, seed):
+    def logp(prefix):
         return normalised(np.random.default_rng([seed, *prefix]).normal(0, 2.5, 9))
 
-    def rough(prefix):  # Normalising may double an error, and two scores are compared.
-        noise = np.random.default_rng([1, seed, *prefix]).choice([-1, 1], 9)
-        return normalised(exact(prefix) + noise * margin / (4 * max_len))
-
-    return rough, exact
-
-
-@pytest.mark.parametrize("head", [False, True])
-def test_errors_within_the_margin_change_nothing_unless_the_result_is_doubtful(head):
-    outcomes = Counter()
-
-    @settings(max_examples=400)
-    @given(search_options(), st.integers(0, 999), st.sampled_from([0.02, 0.1, 0.5, 1.5]))
-    def check(options, seed, margin):
-        rough, exact = with_and_without_errors(seed, margin, options["max_len"])
-        found, doubtful = search_a_table(rough, **options, margin=margin, head=head)
-        with_errors, without = (
-            [ids for ids, *_ in reference.beam_search(logp, **options)] for logp in (rough, exact)
-        )
-        assert doubtful or [h.ids for h in found] == with_errors == without
-        outcomes.update(all=1, vouched=not doubtful, changed=with_errors != without)
-
-    check()
-    # Doubting everything would pass the check, and so would errors too small to change any result.
-    assert outcomes["vouched"] > outcomes["all"] / 3
-    assert outcomes["changed"] >= 10
-
-
-@pytest.mark.parametrize(("after_six", "doubtful"), [(-9.0, False), (-0.1, True)])
-def test_a_close_call_casts_doubt_only_if_its_descendants_could_win(after_six, doubtful):
-    """Tokens 5 and 6 nearly tie for the second of two places."""
-    steps = {(): {4: -0.5, 5: -2.0, 6: -2.01}, (4,): {EOS: -3.0}, (5,): {EOS: -9.0}, (6,): {EOS: after_six}}
-
-    def logp(prefix):
-        return np.array([steps.get(prefix, {}).get(token, -20.0 - token) for token in range(7)])
-
-    found, is_doubtful = search_a_table(logp, 2, 1, 4, 0, 0.0, margin=0.1)
-    assert ([h.ids for h in found], is_doubtful) == ([[4]], doubtful)
+    assert_same(search_a_table(logp, **options, head=True), reference.beam_search(logp, **options))
 
 
 @pytest.mark.parametrize("decoder", BUILT_IN)

@@ -6,9 +6,8 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <utility>
-
-#include "search/forcing.hpp"
 
 namespace s2s {
 namespace {
@@ -18,6 +17,8 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 // More rows push a step's operands out of the cache; fewer leave it waiting for weights.
 constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 36;
+// An encoder may hold a whole batch's activations at once.
+constexpr int kMostSourceTokens = 4096;
 
 struct Abandoned {};
 
@@ -47,39 +48,127 @@ int checked_count(const Call& call) {
     if (call.sources[m].size() != call.sources[0].size() ||
         call.models[m]->output.vocabulary() != call.models[0]->output.vocabulary())
       throw std::invalid_argument("an ensemble's members differ in sources or target vocabulary");
-    check_tokens(call.sources[m], call.models[m]->encoder.vocabulary(), "source");
+    check_tokens(call.sources[m], call.models[m]->source_vocabulary(), "source");
   }
   return int(call.sources[0].size());
 }
 
+// In an ensemble, the longest of its members' readings.
+int source_length(const Call& call, int sentence) {
+  std::size_t length = 0;
+  for (const auto& sources : call.sources) length = std::max(length, sources[sentence].size());
+  return int(length);
+}
+
+PrecisionRule rule_for(const Call& call) {
+  return {call.precision, std::ranges::any_of(call.models, &Model::recurrent)};
+}
+
 }  // namespace
 
-Engine::Engine(int threads)
-    : pool_(checked_threads(threads)), scratch_(threads), steppers_(threads) {}
+// Takes batches through the models and the head, on one lane.
+class Engine::Worker {
+ public:
+  Worker(const Call& call, Team team, Lane& lane, const Interrupt& interrupt)
+      : call_(call), rule_(rule_for(call)), team_(team), lane_(lane), interrupt_(interrupt) {
+    if (lane.steppers.size() < call.models.size()) lane.steppers.resize(call.models.size());
+  }
+
+  void encode(const Batch& batch) const {
+    for (int m = 0; m < members(); ++m) {
+      lane_.sources.clear();
+      for (const int s : batch.sentences) lane_.sources.push_back(&call_.sources[m][s]);
+      lane_.steppers[m].use(*call_.models[m]);
+      lane_.steppers[m].start(team_, lane_.sources, batch.exact, rule_.longest_rounded_recurrence(),
+                              interrupt_);
+    }
+  }
+
+  // Leaves live the rows whose sentences must start again, with exact layers.
+  void decode(const Batch& batch, Decoding& decoding) const {
+    encode(batch);
+    lane_.outputs.clear();
+    for (const Model* model : call_.models) lane_.outputs.push_back(&model->output);
+    lane_.head.reset(lane_.outputs);
+    while (decoding.rows().size() > 0 && (batch.exact || decoding.step() <= rule_.last_step())) {
+      interrupt_();
+      step(batch, decoding);
+    }
+  }
+
+  void search(const Batch& batch, const SearchOptions& options, std::vector<NBest>& found) const {
+    BeamSearch search(options.only(batch.sentences), int(batch.sentences.size()));
+    decode(batch, search);
+    for (int i = 0; i < search.sentences(); ++i) found[batch.sentences[i]] = search.n_best(i);
+    std::vector<int> again;
+    for (const int i : search.rows().sentences)
+      if (again.empty() || again.back() != batch.sentences[i]) again.push_back(batch.sentences[i]);
+    if (!again.empty()) this->search({again, true}, options, found);
+  }
+
+  const float* sentence_vector(int i) const { return lane_.steppers[0].sentence_vector(i); }
+
+ private:
+  int members() const { return int(call_.models.size()); }
+
+  void step(const Batch& batch, Decoding& decoding) const {
+    const bool exact = rule_.exact_step(decoding.step());
+    for (int m = 0; m < members(); ++m) {
+      Stepper& stepper = lane_.steppers[m];
+      stepper.step(team_, decoding.rows(), exact || batch.exact);
+      lane_.head.run(m).contexts = stepper.contexts();
+      lane_.head.run(m).features = stepper.features();
+    }
+    decoding.advance(
+        lane_.head.answer(team_, decoding.rows().sentences, decoding.question(), exact));
+  }
+
+  const Call& call_;
+  PrecisionRule rule_;
+  Team team_;
+  Lane& lane_;
+  const Interrupt& interrupt_;
+};
+
+Engine::Engine(int threads) : pool_(checked_threads(threads)), scratch_(threads), lanes_(threads) {}
 
 void Engine::for_each_batch(const Call& call, int rows_per_sentence,
-                            const std::function<void(const Batch&)>& task) {
-  const int count = int(call.sources[0].size());
+                            const std::function<bool(int)>& exact_layers,
+                            const std::function<void(const Worker&, const Batch&)>& task) {
+  const std::vector<Tokens>& sources = call.sources[0];
+  const int count = int(sources.size());
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, [&](int a, int b) { return call.sources[0][a] < call.sources[0][b]; });
+  std::ranges::sort(order, [&](int a, int b) {
+    const std::size_t size_a = sources[a].size(), size_b = sources[b].size();
+    return std::tie(size_a, sources[a]) < std::tie(size_b, sources[b]);
+  });
+  const int rounded =
+      int(std::ranges::stable_partition(order, std::not_fn(exact_layers)).begin() - order.begin());
 
   // With enough sentences each thread takes batches of its own; otherwise all share each product.
   const int largest =
       std::min({call.batch_size, kMostSentences, std::max(1, kMostRows / rows_per_sentence)});
   const int smallest = std::min(largest, std::max(1, kFewestRows / rows_per_sentence));
   const int lanes = count >= 2 * smallest * pool_.threads() ? pool_.threads() : 1;
-  std::atomic<int> taken = 0;
-  const auto take = [&] {  // Batches shrink towards the end, so that the threads finish together.
-    for (int first = taken;;) {
-      const int left = count - first;
-      const int size =
-          std::min(left, lanes == 1 ? largest : std::clamp(left / (2 * lanes), smallest, largest));
-      if (taken.compare_exchange_weak(first, first + size))
-        return std::span<const int>(order).subspan(first, size);
+  std::vector<Batch> batches;
+  for (int first = 0, end = 0; first < count; first = end) {
+    // Batches shrink towards the end, so that the threads finish together.
+    const int size =
+        lanes == 1 ? largest : std::clamp((count - first) / (2 * lanes), smallest, largest);
+    const int last = std::min(first + size, first < rounded ? rounded : count);
+    for (int tokens = 0; end < last; ++end) {
+      tokens += source_length(call, order[end]);
+      if (tokens > kMostSourceTokens && end > first) break;
     }
-  };
+    batches.push_back({std::span(order).subspan(first, end - first), first >= rounded});
+  }
+  run(call, batches, lanes, task);
+}
 
+// The first error on any lane, or from the caller's interrupt, stops them all.
+void Engine::run(const Call& call, std::span<const Batch> batches, int lanes,
+                 const std::function<void(const Worker&, const Batch&)>& task) {
   std::atomic<bool> abandoned = false;
   std::exception_ptr error;
   const auto guarded = [&](const auto& work) {
@@ -101,39 +190,33 @@ void Engine::for_each_batch(const Call& call, int rows_per_sentence,
     if (abandoned) throw Abandoned();
   };
 
+  std::atomic<std::size_t> taken = 0;
   const auto serve = [&](int lane) {
     const Team team(pool_, lanes == 1 ? std::span(scratch_) : std::span(scratch_).subspan(lane, 1));
-    std::vector<std::vector<const Tokens*>> sources(call.models.size());
-    for (auto sentences = take(); !sentences.empty(); sentences = take()) {
-      for (std::size_t m = 0; m < sources.size(); ++m) {
-        sources[m].clear();
-        for (const int s : sentences) sources[m].push_back(&call.sources[m][s]);
-      }
-      steppers_[lane].encode(team, call.models, sources, call.rigour, interrupt);
-      task({team, steppers_[lane], sentences, interrupt});
-    }
+    const Worker worker(call, team, lanes_[lane], interrupt);
+    for (std::size_t next = taken++; next < batches.size(); next = taken++)
+      task(worker, batches[next]);
   };
   pool_.run(lanes, [&](int lane) { guarded([&] { serve(lane); }); }, poll);
   if (error) std::rethrow_exception(error);
 }
 
-std::vector<Found> Engine::search(const Call& call, SearchOptions options) {
-  options.check();
-  const auto rounds = [](const Model* model) { return model->output.rounds(); };
-  if (call.rigour == Rigour::careful && std::ranges::none_of(call.models, rounds))
-    options.margin = 0;  // All of it is exact, so no call is too close.
-  std::vector<Found> found(checked_count(call));
-  for_each_batch(call, options.beam, [&](const Batch& batch) {
-    Search search(options.only(batch.sentences), int(batch.sentences.size()));
-    batch.stepper.decode(batch.team, call.models, search, batch.interrupt);
-    for (int i = 0; i < search.sentences(); ++i) found[batch.sentences[i]] = search.found(i);
+std::vector<NBest> Engine::search(const Call& call, const SearchOptions& options) {
+  std::vector<NBest> found(checked_count(call));
+  options.check(found.size());
+  const PrecisionRule rule = rule_for(call);
+  const auto exact_layers = [&](int sentence) {
+    return rule.exact_layers(source_length(call, sentence), options.min_len);
+  };
+  for_each_batch(call, options.beam, exact_layers, [&](const Worker& worker, const Batch& batch) {
+    worker.search(batch, options, found);
   });
   return found;
 }
 
-std::vector<std::vector<double>> Engine::score(const Call& call,
-                                               const std::vector<std::vector<Tokens>>& targets) {
-  std::vector<std::vector<double>> scores(checked_count(call));
+std::vector<Scores> Engine::score(const Call& call,
+                                  const std::vector<std::vector<Tokens>>& targets) {
+  std::vector<Scores> scores(checked_count(call));
   if (targets.size() != scores.size())
     throw std::invalid_argument("each source needs one list of targets");
   std::size_t total = 0;
@@ -142,11 +225,12 @@ std::vector<std::vector<double>> Engine::score(const Call& call,
     total += group.size();
   }
   const int rows = int(std::max<std::size_t>(1, total / std::max<std::size_t>(1, targets.size())));
-  for_each_batch(call, rows, [&](const Batch& batch) {
+  const auto exact_layers = [&](int) { return rule_for(call).exact_layers_to_score(); };
+  for_each_batch(call, rows, exact_layers, [&](const Worker& worker, const Batch& batch) {
     std::vector<std::vector<Tokens>> own;
     for (const int s : batch.sentences) own.push_back(targets[s]);
-    Forcing forcing(std::move(own));
-    batch.stepper.decode(batch.team, call.models, forcing, batch.interrupt);
+    TeacherForcing forcing(std::move(own));
+    worker.decode(batch, forcing);
     for (int i = 0; i < int(batch.sentences.size()); ++i)
       scores[batch.sentences[i]] = forcing.scores()[i];
   });
@@ -154,11 +238,13 @@ std::vector<std::vector<double>> Engine::score(const Call& call,
 }
 
 std::vector<float> Engine::encode(const Call& call) {
-  const std::size_t count = checked_count(call), hidden = call.models[0]->encoder.hidden();
+  const std::size_t count = checked_count(call), hidden = call.models[0]->vector_width();
   std::vector<float> vectors(count * hidden);
-  for_each_batch(call, 1, [&](const Batch& batch) {
+  const auto always = [](int) { return true; };
+  for_each_batch(call, 1, always, [&](const Worker& worker, const Batch& batch) {
+    worker.encode(batch);
     for (int i = 0; i < int(batch.sentences.size()); ++i)
-      std::copy_n(batch.stepper.context(0, i), hidden, &vectors[batch.sentences[i] * hidden]);
+      std::copy_n(worker.sentence_vector(i), hidden, &vectors[batch.sentences[i] * hidden]);
   });
   return vectors;
 }

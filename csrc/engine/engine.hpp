@@ -1,7 +1,10 @@
 // Whole calls: deals sentences out in batches, and threads out among or within the batches.
 #pragma once
 
+#include "engine/head.hpp"
+#include "engine/precision.hpp"
 #include "engine/stepper.hpp"
+#include "search/forcing.hpp"
 #include "search/search.hpp"
 
 namespace s2s {
@@ -12,7 +15,7 @@ struct Call {
   std::vector<const Model*> models;          // More than one make an ensemble.
   std::vector<std::vector<Tokens>> sources;  // [model][sentence]
   int batch_size = 64;
-  Rigour rigour = Rigour::rounded;
+  Precision precision = Precision::screened;  // The models' own, or fp32.
   Interrupt interrupt;  // Polled now and then on the calling thread; may throw.
 };
 
@@ -21,30 +24,38 @@ class Engine {
  public:
   explicit Engine(int threads);
 
-  std::vector<Found> search(const Call& call, SearchOptions options);
-  // [sentence][target]
-  std::vector<std::vector<double>> score(const Call& call,
-                                         const std::vector<std::vector<Tokens>>& targets);
-  // The first model's contexts, [sentence][hidden].
+  std::vector<NBest> search(const Call& call, const SearchOptions& options);
+  std::vector<Scores> score(const Call& call, const std::vector<std::vector<Tokens>>& targets);
+  // The first model's sentence vectors, [sentence][hidden].
   std::vector<float> encode(const Call& call);
 
   Team team() { return {pool_, scratch_}; }
   Work take_work();
 
  private:
-  struct Batch {
-    const Team& team;
-    Stepper& stepper;  // Has encoded the sentences.
-    std::span<const int> sentences;
-    const Interrupt& interrupt;
+  // What a thread needs to decode batches of its own.
+  struct Lane {
+    std::vector<Stepper> steppers;  // One for each model.
+    Head head;
+    std::vector<const Tokens*> sources;
+    std::vector<const Projection*> outputs;
   };
+  struct Batch {
+    std::span<const int> sentences;
+    bool exact;  // Whether its layers are in fp32 from the start.
+  };
+  class Worker;
 
+  // `exact_layers` is asked about each sentence. Those that it tells apart share no batch.
   void for_each_batch(const Call& call, int rows_per_sentence,
-                      const std::function<void(const Batch&)>& task);
+                      const std::function<bool(int)>& exact_layers,
+                      const std::function<void(const Worker&, const Batch&)>& task);
+  void run(const Call& call, std::span<const Batch> batches, int lanes,
+           const std::function<void(const Worker&, const Batch&)>& task);
 
   Pool pool_;
   std::vector<Scratch> scratch_;
-  std::vector<Stepper> steppers_;
+  std::vector<Lane> lanes_;
 };
 
 }  // namespace s2s

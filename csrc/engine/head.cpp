@@ -1,6 +1,5 @@
 #include "engine/head.hpp"
 
-#include <cmath>
 #include <stdexcept>
 
 namespace s2s {
@@ -10,55 +9,42 @@ constexpr int kRowsPerPass = 48;
 // A row recomputes several words for each that it is asked for. With less room than this for them,
 // the whole batch is cheaper in fp32.
 constexpr int kLeastHeadroom = 5;
-// When careful, what a row may leave rounded shrinks in proportion to the step, and then to
-// nothing.
-constexpr int kUsualSteps = 4, kMostCarefulSteps = 256;
 constexpr Candidate kUnused{kPad, kNever};
 
 }  // namespace
 
-void Head::reset(std::span<const Projection* const> members, Rigour rigour) {
+void Head::reset(std::span<const Projection* const> members) {
   members_.resize(members.size());
   for (std::size_t m = 0; m < members.size(); ++m) members_[m].projection = members[m];
-  set_rigour(rigour);
-  step_ = 0;
+  bound_ = false;
 }
 
-void Head::set_rigour(Rigour rigour) {
-  rigour_ = rigour;
-  for (Output& member : members_) member.run.exact = rigour == Rigour::exact;
+bool Head::worth_screening(const Question& question) const {
+  return question.k * kRecomputeCost * kLeastHeadroom <= members_[0].projection->vocabulary();
 }
 
-void Head::begin_step(const Team& team, const Question& question) {
-  const bool careful = rigour_ == Rigour::careful && ++step_ > kUsualSteps;
-  care_ = careful ? float(step_) / kUsualSteps : 1;
-  // An output that repeats itself would repeat its rounding errors. On a grid that changes with
-  // each step, by the golden ratio, they cancel instead.
-  const float stretch = careful ? 1 + std::fmod(float(step_) * 0.618034f, 1.f) / 8 : 1;
-  for (Output& member : members_) member.run.stretch = stretch;
-  const bool too_wide =
-      question.k * kRecomputeCost * kLeastHeadroom > members_[0].projection->vocabulary();
-  if (rigour_ != Rigour::exact && (too_wide || step_ > kMostCarefulSteps)) {
-    set_rigour(Rigour::exact);
-    bind(team);
+// Projects the contexts, unless that has been done in this precision.
+void Head::bind(const Team& team, bool exact) {
+  if (bound_ && exact == members_[0].run.exact) return;
+  for (auto& [projection, run] : members_) {
+    run.exact = exact;
+    projection->bind(team, run);
   }
-}
-
-void Head::bind(const Team& team) {
-  for (auto& [projection, run] : members_) projection->bind(team, run);
+  bound_ = true;
 }
 
 std::span<const Candidate> Head::answer(const Team& team, std::span<const int> sentences,
-                                        const Question& question) {
+                                        const Question& question, bool exact) {
   const Request request{team, sentences, question};
   const std::size_t count = sentences.size();
   std::fill_n(answers_.reserve(count * question.k), count * question.k, kUnused);
   std::fill_n(failed_.reserve(count), count, false);
   tallies_.reserve(kRowsPerPass * members_.size());
-  if (question.bars) bars_ = *question.bars;
-  begin_step(team, question);
+  thresholds_ = question.thresholds;
+  const bool screened = !exact && worth_screening(question);
+  bind(team, !screened);
   queue_rows(request);
-  if (rigour_ != Rigour::exact) {
+  if (screened) {
     answer_queue(request, false);
     std::erase_if(queue_, [&](int row) { return !failed_[row]; });
     team.leader().work.fallback_rows += queue_.size();
@@ -74,28 +60,28 @@ void Head::queue_rows(const Request& request) {
   queue_.clear();
   for (const bool leading : {true, false})
     for (int row = 0; row < int(sentences.size()); ++row)
-      if (leading == (row == 0 || !request.question.bars || sentences[row] != sentences[row - 1]))
+      if (leading == (row == 0 || !thresholds_ || sentences[row] != sentences[row - 1]))
         queue_.push_back(row);
 }
 
-// In passes of even size. A row that is below its bar already is not even projected.
+// In passes of even size. A row that is below its threshold already is not even projected.
 void Head::answer_queue(const Request& request, bool exact) {
   for (auto row = queue_.begin(); row != queue_.end();) {
     const std::size_t left = queue_.end() - row, passes = (left + kRowsPerPass - 1) / kRowsPerPass;
     for (pass_.clear(); row != queue_.end() && pass_.size() * passes < left; ++row)
-      if (needed(request.question, *row) <= 0) pass_.push_back(*row);
+      if (needed(*row) <= 0) pass_.push_back(*row);
     if (!pass_.empty()) answer_pass(request, exact);
   }
 }
 
-// Rows that share a bar go to one thread, so that their answers do not depend on the thread count.
+// Rows that share a threshold go to one thread, so that the thread count changes no answer.
 void Head::answer_pass(const Request& request, bool exact) {
   const auto& [team, sentences, question] = request;
   const int count = int(pass_.size());
   std::ranges::sort(pass_);
   starts_.clear();
   for (int slot = 0; slot < count; ++slot)
-    if (slot == 0 || !question.bars || sentences[pass_[slot]] != sentences[pass_[slot - 1]])
+    if (slot == 0 || !thresholds_ || sentences[pass_[slot]] != sentences[pass_[slot - 1]])
       starts_.push_back(slot);
   starts_.push_back(count);
   for (auto& [projection, run] : members_) projection->project(team, run, pass_, sentences, exact);
@@ -112,17 +98,17 @@ void Head::answer_pass(const Request& request, bool exact) {
 bool Head::answer_slot(const Request& request, Scratch& scratch, int slot) {
   const Question& question = request.question;
   const int index = pass_[slot];
-  const Screen::Row row{index, slot, request.sentences[index], needed(question, index), care_};
+  const Screen::Row row{index, slot, request.sentences[index], needed(index)};
   const std::span best(&answers_[std::size_t(index) * question.k], question.k);
   const bool answered =
       Screen(members_, &tallies_[slot * members_.size()], question, row, scratch).answer(best);
   if (!answered) std::ranges::fill(best, kUnused);
-  if (question.bars) bars_.note(index, best);
+  if (thresholds_) thresholds_.note(index, best);
   return answered;
 }
 
-float Head::needed(const Question& question, int row) const {
-  return question.bars ? bars_.needed(row) - kLogpSlack : kNever;
+float Head::needed(int row) const {
+  return thresholds_ ? thresholds_.needed(row) - kLogpSlack : kNever;
 }
 
 }  // namespace s2s

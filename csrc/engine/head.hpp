@@ -1,26 +1,21 @@
-// The output head: answers a walk's question from the features of one model or of an ensemble.
-// It decides which rows are projected, when, and in which precision.
+// The output head: answers a search's question from the features of one model or of an ensemble.
+// It decides which rows are projected, and when.
 #pragma once
 
 #include "engine/screen.hpp"
-#include "search/bars.hpp"
 
 namespace s2s {
-
-// How much of a model's rounding a call accepts. Errors add up over a long output, and a recurrence
-// may amplify them, so `careful` keeps the recurrence in fp32 and rounds less at each step.
-enum class Rigour { rounded, careful, exact };
 
 class Head {
  public:
   // Starts a batch. The members share a vocabulary size and must outlive it.
-  void reset(std::span<const Projection* const> members, Rigour rigour);
-  // The caller sets each member's contexts before `bind`, and its features before `answer`.
+  void reset(std::span<const Projection* const> members);
+  // The caller sets each member's contexts once, and its features before each `answer`.
   ProjectionRun& run(int member) { return members_[member].run; }
-  void bind(const Team& team);
-  // [rows][question.k]. Throws std::domain_error if a logit is NaN or +∞.
+  // [rows][question.k]. With `exact`, every logit is computed in fp32; otherwise only those that
+  // matter. Throws std::domain_error if a logit is NaN or +∞.
   std::span<const Candidate> answer(const Team& team, std::span<const int> sentences,
-                                    const Question& question);
+                                    const Question& question, bool exact);
 
  private:
   struct Request {
@@ -29,19 +24,17 @@ class Head {
     const Question& question;
   };
 
-  void set_rigour(Rigour rigour);
-  void begin_step(const Team& team, const Question& question);
+  bool worth_screening(const Question& question) const;
+  void bind(const Team& team, bool exact);
   void queue_rows(const Request& request);
   void answer_queue(const Request& request, bool exact);
   void answer_pass(const Request& request, bool exact);
   bool answer_slot(const Request& request, Scratch& scratch, int slot);
-  float needed(const Question& question, int row) const;
+  float needed(int row) const;
 
   std::vector<Output> members_;
-  Rigour rigour_ = Rigour::rounded;
-  int step_ = 0;  // Counts careful ones.
-  float care_ = 1;
-  Bars bars_;
+  bool bound_ = false;  // Whether this batch's contexts have been projected.
+  Thresholds thresholds_;
   std::vector<int> queue_;   // The rows that are still to be answered.
   std::vector<int> pass_;    // Those that are projected together, by slot.
   std::vector<int> starts_;  // Of the runs of slots that go to one thread, and their end.

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "search/walk.hpp"
+#include "search/rows.hpp"
 
 namespace s2s {
 namespace {
@@ -107,7 +107,7 @@ void Projection::project(const Team& team, ProjectionRun& run, std::span<const i
     if (feature_) weights.prepare(scratch.input, count);
     for (int i = 0; feature_ && i < count; ++i) {
       const int sentence = sentences[rows[i]];
-      scratch.input.set(i, run.features[rows[i]], run.stretch);
+      scratch.input.set(i, run.features[rows[i]]);
       scratch.input.base[i] = afresh     ? logits(run, i)
                               : context_ ? &run.constants[sentence * stride_]
                                          : bias_.data();

@@ -7,10 +7,9 @@ namespace s2s {
 
 // A projection's memory during one batch.
 struct ProjectionRun {
-  std::vector<const float*> contexts;  // Per sentence; the caller keeps them alive.
-  std::vector<const float*> features;  // Per live row.
-  bool exact = false;
-  float stretch = 1;        // Of the grid that features are rounded to.
+  std::span<const float* const> contexts;  // Per sentence; the caller keeps them alive.
+  std::span<const float* const> features;  // Per live row.
+  bool exact = false;                      // Of the constants.
   Buffer<float> constants;  // Per sentence: bias + the context's share of the logits.
   std::vector<float> constant_bounds;
 

@@ -58,7 +58,7 @@ bool Screen::answer(std::span<Candidate> best) {
   const std::span<const int> likely = select(scratch_.likely);
   if (likely.size() > affordable) return false;
   consider(likely, true, best);
-  if (!question_.given.empty() || (members() == 1 && !rounded)) return true;
+  if (forced() || (members() == 1 && !rounded)) return true;
 
   if (!lower_floors(std::max(row_.needed, best.back().logp - kLogpSlack))) return true;
   const std::span<int> possible = select(scratch_.possible);
@@ -92,10 +92,10 @@ void Screen::set_floors(int member) {
   auto& [projection, run] = members_[member];
   Tally& own = tallies_[member];
   const float log_sum = normaliser(own.mass);
-  const float negligible = projection->lossy() ? kNegligibleIfLossy : kNegligible / row_.care;
+  const float negligible = projection->lossy() ? kNegligibleIfLossy : kNegligible;
   own.floor = own.weighty =
       run.rounded ? log_sum + std::log(negligible / likely_error(member)) : -kNever;
-  if (!question_.given.empty()) return;
+  if (forced()) return;
   const int first_allowed = question_.allow_eos ? kEos : kEos + 1;
   own.floor = std::min(own.floor, projection->reached_by(run, row_.slot, question_.k, first_allowed,
                                                          log_sum + row_.needed));
@@ -112,14 +112,14 @@ bool Screen::lower_floors(float to_beat) {
   return lowered;
 }
 
-// In ascending order: the tokens that reach some member's floor, and the given one.
+// In ascending order: the tokens that reach some member's floor, and the forced one.
 std::span<int> Screen::select(Buffer<int>& room) const {
   int* tokens = room.reserve(members_.size() * (members_[0].projection->vocabulary() + kLanes) + 1);
   int* end = tokens;
   for (int m = 0; m < members(); ++m)
     end += members_[m].projection->select(members_[m].run, row_.slot, tallies_[m].floor, end);
-  if (members() == 1 && question_.given.empty()) return {tokens, end};
-  if (!question_.given.empty()) *end++ = question_.given[row_.index];
+  if (members() == 1 && !forced()) return {tokens, end};
+  if (forced()) *end++ = question_.forced[row_.index];
   std::sort(tokens, end);
   return {tokens, std::unique(tokens, end)};
 }
@@ -139,9 +139,8 @@ void Screen::consider(std::span<const int> tokens, bool normalise, std::span<Can
     const float log_sum = std::log(mass.sum);
     for (float& value : own) value = std::min(value - mass.max - log_sum, 0.f);
   }
-  const auto given = question_.given;
   for (std::size_t i = 0; i < count; ++i)
-    if (given.empty() ? question_.allows(tokens[i]) : tokens[i] == given[row_.index])
+    if (question_.allows(row_.index, tokens[i]))
       offer(best, {tokens[i], log_mean(values + i, members(), count)});
 }
 

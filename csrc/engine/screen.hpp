@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/projection.hpp"
-#include "search/walk.hpp"
+#include "search/decoding.hpp"
 
 namespace s2s {
 
@@ -22,7 +22,6 @@ class Screen {
   struct Row {
     int index, slot, sentence;  // Among the live rows, and among those projected last.
     float needed;               // Candidates below this log-probability may be left out.
-    float care;                 // Divides the error that a word may leave in the normaliser.
   };
   struct Tally {  // Of one member's row.
     Mass mass;
@@ -48,6 +47,7 @@ class Screen {
   void exact_logits(int member, std::span<const int> tokens, float* out) const;
   float bound(int member) const;
   float likely_error(int member) const;
+  bool forced() const { return question_.forced_token(row_.index) != Question::kFree; }
   int members() const { return int(members_.size()); }
 
   std::span<Output> members_;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/team.hpp"
-#include "search/walk.hpp"
+#include "search/rows.hpp"
 
 namespace s2s {
 

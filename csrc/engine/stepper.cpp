@@ -15,50 +15,38 @@ Model::Model(Stack encoder_, Stack decoder_, Projection output_)
     throw std::invalid_argument("the encoder, decoder and output layer do not fit together");
 }
 
-void Stepper::encode(const Team& team, Models models,
-                     std::span<const std::vector<const Tokens*>> sources, Rigour rigour,
-                     const Interrupt& interrupt) {
-  if (members_.size() < models.size()) members_.resize(models.size());
-  outputs_.clear();
-  for (std::size_t m = 0; m < models.size(); ++m) {
-    members_[m].decoder.exact = rigour != Rigour::rounded;
-    encode_member(team, *models[m], members_[m], sources[m], interrupt);
-    outputs_.push_back(&models[m]->output);
-  }
-  head_.reset(outputs_, rigour);
-}
-
-void Stepper::encode_member(const Team& team, const Model& model, Member& member,
-                            std::span<const Tokens* const> sources, const Interrupt& interrupt) {
-  const int count = int(sources.size()), layers = model.encoder.layers(),
-            hidden = model.encoder.hidden();
-  State& start = member.decoder.state;
+void Stepper::start(const Team& team, std::span<const Tokens* const> sources, bool exact,
+                    int longest_rounded_recurrence, const Interrupt& interrupt) {
+  const int count = int(sources.size()), layers = model_->encoder.layers(),
+            hidden = model_->encoder.hidden();
+  State& start = decoder_.state;
   start.reset(layers, hidden, count);
   for (int s = 0; s < count; ++s)
     if (sources[s]->empty()) std::ranges::fill(start.row(s), 0.f);
 
-  for (const bool exact : {false, true}) {
+  for (const bool in_fp32 : {false, true}) {
     chosen_.clear();
     for (int s = 0; s < count; ++s) {
-      const bool too_long = sources[s]->size() > model.longest_rounded_source;
-      if (exact == (member.decoder.exact || too_long)) chosen_.push_back(s);
+      const bool too_long = int(sources[s]->size()) > longest_rounded_recurrence;
+      if (in_fp32 == (exact || too_long)) chosen_.push_back(s);
     }
-    member.encoder.exact = exact;
-    read_chosen(team, model.encoder, member, sources, interrupt);
+    encoder_.exact = in_fp32;
+    read_chosen(team, sources, interrupt);
   }
 
-  float* values = member.context_values.reserve(std::size_t(count) * hidden);
-  member.contexts.clear();
+  float* values = context_values_.reserve(std::size_t(count) * hidden);
+  contexts_.clear();
   for (int s = 0; s < count; ++s) {
-    member.contexts.push_back(values);
+    contexts_.push_back(values);
     values = std::copy_n(start.h(s, layers - 1), hidden, values);
   }
+  bound_ = false;
 }
 
 // Leaves each chosen sentence's final state as the decoder's first.
-void Stepper::read_chosen(const Team& team, const Stack& encoder, Member& member,
-                          std::span<const Tokens* const> sources, const Interrupt& interrupt) {
-  member.encoder.blank = true;
+void Stepper::read_chosen(const Team& team, std::span<const Tokens* const> sources,
+                          const Interrupt& interrupt) {
+  encoder_.blank = true;
   prefix_of_.assign(sources.size(), 0);
   for (std::size_t t = 0;; ++t) {
     prefixes_.clear();
@@ -72,32 +60,24 @@ void Stepper::read_chosen(const Team& team, const Stack& encoder, Member& member
     }
     if (prefixes_.size() == 0) break;
     interrupt();
-    encoder.step(team, member.encoder, prefixes_);
+    model_->encoder.step(team, encoder_, prefixes_);
     for (const int s : chosen_)
       if (t + 1 == sources[s]->size())
-        std::ranges::copy(member.encoder.state.row(prefix_of_[s]),
-                          member.decoder.state.row(s).begin());
+        std::ranges::copy(encoder_.state.row(prefix_of_[s]), decoder_.state.row(s).begin());
   }
 }
 
-void Stepper::decode(const Team& team, Models models, Walk& walk, const Interrupt& interrupt) {
-  for (int m = 0; m < int(models.size()); ++m) {
-    models[m]->decoder.bind(team, members_[m].decoder, members_[m].contexts);
-    head_.run(m).contexts = members_[m].contexts;
+void Stepper::step(const Team& team, const Rows& rows, bool exact) {
+  const Stack& decoder = model_->decoder;
+  if (!bound_ || exact != decoder_.exact) {
+    decoder_.exact = exact;
+    decoder.bind(team, decoder_, contexts_);
+    bound_ = true;
   }
-  head_.bind(team);
-  while (const int count = walk.rows().size()) {
-    interrupt();
-    for (int m = 0; m < int(models.size()); ++m) {
-      const Stack& decoder = models[m]->decoder;
-      decoder.step(team, members_[m].decoder, walk.rows());
-      auto& features = head_.run(m).features;
-      features.resize(count);
-      for (int row = 0; row < count; ++row)
-        features[row] = members_[m].decoder.state.h(row, decoder.layers() - 1);
-    }
-    walk.advance(head_.answer(team, walk.rows().sentences, walk.question()));
-  }
+  decoder.step(team, decoder_, rows);
+  features_.resize(rows.size());
+  for (int row = 0; row < rows.size(); ++row)
+    features_[row] = decoder_.state.h(row, decoder.layers() - 1);
 }
 
 }  // namespace s2s

@@ -1,7 +1,7 @@
-// The native stepper: takes one batch through the encoder, then drives a walk to its end.
+// One model on one batch: encodes the sources, then steps the decoder, short of its output layer.
 #pragma once
 
-#include "engine/head.hpp"
+#include "engine/projection.hpp"
 #include "engine/stack.hpp"
 
 namespace s2s {
@@ -10,40 +10,42 @@ struct Model {
   // Throws std::invalid_argument unless the parts fit together.
   Model(Stack encoder, Stack decoder, Projection output);
 
+  // Whether its step carries state that could amplify errors.
+  bool recurrent() const { return true; }
+  int source_vocabulary() const { return encoder.vocabulary(); }
+  int vector_width() const { return encoder.hidden(); }
+
   Stack encoder, decoder;
   Projection output;
-  // An encoder may amplify its rounding errors at each token, so it reads a longer source in fp32.
-  std::size_t longest_rounded_source = 7;
 };
 
-using Models = std::span<const Model* const>;
 using Interrupt = std::function<void()>;  // Called between steps; throws to abandon the batch.
 
+// Keeps its memory from batch to batch, whatever the model. `exact` means products in fp32.
 class Stepper {
  public:
-  // Starts a batch. sources[m][s] is what model m reads of sentence s. Neighbours that begin alike
-  // share those steps, so a sorted batch is cheaper.
-  void encode(const Team& team, Models models, std::span<const std::vector<const Tokens*>> sources,
-              Rigour rigour, const Interrupt& interrupt);
+  void use(const Model& model) { model_ = &model; }
+  // Starts a batch. A recurrent layer reads a source longer than `longest_rounded_recurrence` in
+  // fp32. Neighbours that begin alike share those steps, so a sorted batch is cheaper.
+  void start(const Team& team, std::span<const Tokens* const> sources, bool exact,
+             int longest_rounded_recurrence, const Interrupt& interrupt);
+  void step(const Team& team, const Rows& rows, bool exact);
+
   // The top encoder layer's final h.
-  const float* context(int model, int sentence) const { return members_[model].contexts[sentence]; }
-  void decode(const Team& team, Models models, Walk& walk, const Interrupt& interrupt);
+  const float* sentence_vector(int sentence) const { return contexts_[sentence]; }
+  // What the output layer reads: of each sentence, and of each row that was stepped last.
+  std::span<const float* const> contexts() const { return contexts_; }
+  std::span<const float* const> features() const { return features_; }
 
  private:
-  struct Member {
-    StackRun encoder, decoder;
-    Buffer<float> context_values;
-    std::vector<const float*> contexts;
-  };
+  void read_chosen(const Team& team, std::span<const Tokens* const> sources,
+                   const Interrupt& interrupt);
 
-  void encode_member(const Team& team, const Model& model, Member& member,
-                     std::span<const Tokens* const> sources, const Interrupt& interrupt);
-  void read_chosen(const Team& team, const Stack& encoder, Member& member,
-                   std::span<const Tokens* const> sources, const Interrupt& interrupt);
-
-  std::vector<Member> members_;
-  std::vector<const Projection*> outputs_;
-  Head head_;
+  const Model* model_ = nullptr;
+  StackRun encoder_, decoder_;
+  bool bound_ = false;  // Whether the decoder has its constants.
+  Buffer<float> context_values_;
+  std::vector<const float*> contexts_, features_;
   std::vector<int> chosen_;  // The sentences that the encoder reads together.
   Rows prefixes_;
   std::vector<int> prefix_of_;

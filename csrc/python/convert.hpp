@@ -32,6 +32,17 @@ inline int clamped(py::handle number) {
   return int(std::clamp<py::ssize_t>(value, INT_MIN, INT_MAX));
 }
 
+template <class Enum>
+Enum named(std::string_view name, std::initializer_list<std::string_view> names) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw std::invalid_argument("unknown name '" + std::string(name) + "'");
+  return Enum(found - names.begin());
+}
+
+inline Precision precision_named(std::string_view name) {
+  return named<Precision>(name, {"fp32", "screened", "int8"});
+}
+
 inline View view(const Floats& array, py::ssize_t max_width = kMaxWidth) {
   require(array.ndim() == 2 && array.shape(0) <= kMaxRows && array.shape(1) <= max_width,
           "expected a matrix of at most 16,777,216 rows and 65,536 columns");
@@ -108,15 +119,10 @@ inline py::object to_python(const Hypothesis& hypothesis) {
   return result;
 }
 
-// Each sentence's n-best, the sentences that met a close call, and those whose scores fell low.
-inline py::tuple to_python(const std::vector<Found>& found) {
-  py::list close, low;
-  for (std::size_t i = 0; i < found.size(); ++i)
-    if (found[i].doubt != Doubt::none) (found[i].doubt == Doubt::low_score ? low : close).append(i);
-  const auto n_best = [](const Found& one) {
-    return list_of(one.best, [](const Hypothesis& h) { return to_python(h); });
-  };
-  return py::make_tuple(list_of(found, n_best), close, low);
+inline py::list to_python(const std::vector<NBest>& found) {
+  return list_of(found, [](const NBest& n_best) {
+    return list_of(n_best, [](const Hypothesis& hypothesis) { return to_python(hypothesis); });
+  });
 }
 
 }  // namespace s2s::python

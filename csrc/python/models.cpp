@@ -11,17 +11,6 @@ namespace {
 
 using LayerArrays = std::vector<std::array<Floats, 4>>;
 
-template <class Enum>
-Enum named(std::string_view name, std::initializer_list<std::string_view> names) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) throw std::invalid_argument("unknown name '" + std::string(name) + "'");
-  return Enum(found - names.begin());
-}
-
-Precision precision_named(std::string_view name) {
-  return named<Precision>(name, {"fp32", "screened", "int8"});
-}
-
 std::vector<LayerWeights> layers_from(const LayerArrays& arrays) {
   std::vector<LayerWeights> layers;
   for (const auto& [input, recurrent, input_bias, recurrent_bias] : arrays) {
@@ -49,8 +38,6 @@ std::unique_ptr<PyModel> make_model(std::string_view isa, std::string_view preci
   Projection projection(kernels, precision, weights, vector_of(output.second, weights.rows),
                         weights.width - decoding.hidden());
   Model model(std::move(encoding), std::move(decoding), std::move(projection));
-  if (precision == Precision::int8)
-    model.longest_rounded_source = kMaxLength;  // It is lossy anyway.
   return std::make_unique<PyModel>(
       PyModel{{encoder.first, decoder.first, output.first}, std::move(model)});
 }
@@ -69,7 +56,10 @@ std::unique_ptr<PyProjection> make_projection(std::string_view isa, std::string_
 }  // namespace
 
 void bind_models(py::module_& module) {
-  py::class_<PyModel>(module, "Model").def(py::init(&make_model));
+  py::class_<PyModel>(module, "Model")
+      .def(py::init(&make_model))
+      .def_property_readonly("recurrent",
+                             [](const PyModel& model) { return model.value.recurrent(); });
   py::class_<PyProjection>(module, "Projection")
       .def(py::init(&make_projection))
       .def_static("identity", [](std::string_view isa, int vocabulary) {

@@ -7,7 +7,9 @@
 namespace s2s::python {
 namespace {
 
-void point_at_rows(std::vector<const float*>& rows, const Floats& array, int count, int width) {
+using Pointers = std::vector<const float*>;
+
+void point_at_rows(Pointers& rows, const Floats& array, int count, int width) {
   const View matrix = view(array, kMaxRows);
   require(matrix.rows == count && matrix.width == width,
           "the features do not fit the output layer");
@@ -20,29 +22,30 @@ class Workspace {
  public:
   explicit Workspace(int threads) : engine_(threads) {}
 
-  py::tuple search(const py::tuple& models, py::handle sources, SearchOptions options,
-                   py::handle batch_size, Rigour rigour) {
-    const Call call = make_call(models, sources, clamped(batch_size), rigour);
+  py::list search(const py::tuple& models, py::handle sources, const SearchOptions& options,
+                  py::handle batch_size, std::string_view precision) {
+    const Call call = make_call(models, sources, clamped(batch_size), precision_named(precision));
     return to_python(unlocked([&] { return engine_.search(call, options); }));
   }
 
   auto score(const py::tuple& models, py::handle sources, py::handle targets, py::handle batch_size,
-             Rigour rigour) {
-    const Call call = make_call(models, sources, clamped(batch_size), rigour);
+             std::string_view precision) {
+    const Call call = make_call(models, sources, clamped(batch_size), precision_named(precision));
     const auto groups = groups_from(targets);
     return unlocked([&] { return engine_.score(call, groups); });
   }
 
   Floats encode(const py::tuple& models, py::handle sources) {
-    const Call call = make_call(models, sources, INT_MAX, Rigour::exact);
+    const Call call = make_call(models, sources, INT_MAX, Precision::fp32);
     const std::vector<float> vectors = unlocked([&] { return engine_.encode(call); });
     return Floats(
-        {py::ssize_t(call.sources[0].size()), py::ssize_t(call.models[0]->encoder.hidden())},
+        {py::ssize_t(call.sources[0].size()), py::ssize_t(call.models[0]->vector_width())},
         vectors.data());
   }
 
   // Starts a batch for `answer`. contexts[m] is [sentences, member m's context width].
-  void bind(const py::tuple& members, const std::vector<Floats>& contexts, Rigour rigour) {
+  void bind(const py::tuple& members, const std::vector<Floats>& contexts,
+            std::string_view precision) {
     require(!busy_, kBusy);
     projections_.clear();
     std::vector<const Projection*> projections;
@@ -50,44 +53,46 @@ class Workspace {
       projections.push_back(&member.cast<const PyProjection&>().value);
     require(!projections.empty() && contexts.size() == projections.size(),
             "each output layer needs its contexts");
-    head_.reset(projections, rigour);
+    precision_ = precision_named(precision);
+    head_.reset(projections);
+    contexts_.resize(projections.size());
+    features_.resize(projections.size());
     sentences_ = view(contexts[0]).rows;
     for (int m = 0; m < int(projections.size()); ++m) {
       require(projections[m]->vocabulary() == projections[0]->vocabulary(),
               "the vocabularies differ");
-      point_at_rows(head_.run(m).contexts, contexts[m], sentences_,
-                    projections[m]->context_width());
+      point_at_rows(contexts_[m], contexts[m], sentences_, projections[m]->context_width());
+      head_.run(m).contexts = contexts_[m];
     }
-    unlocked([&] { head_.bind(engine_.team()); });
     projections_ = std::move(projections);
     bound_ = py::make_tuple(members, contexts);
   }
 
-  // The walk's question, answered from features[m], which is [live rows, member m's width].
-  py::tuple answer(const Walk& walk, const std::vector<Floats>& features) {
+  // The step's question, answered from features[m], which is [live rows, member m's width].
+  py::tuple answer(const Decoding& decoding, const std::vector<Floats>& features) {
     require(!busy_, kBusy);
     require(!projections_.empty() && features.size() == projections_.size(),
             "each bound output layer needs its features");
-    // Copies, since another thread may advance the walk once the GIL is released.
-    const std::vector<int> sentences = walk.rows().sentences;
-    Question question = walk.question();
-    const std::vector<int> given(question.given.begin(), question.given.end());
-    question.given = given;
-    const Bars bars = question.bars ? *question.bars : Bars();
-    if (question.bars) question.bars = &bars;
+    // Copies, since another thread may advance the decoding once the GIL is released.
+    const std::vector<int> sentences = decoding.rows().sentences;
+    const Question question = decoding.question();
+    // The caller's layers are exact, and may be recurrent.
+    const bool exact = PrecisionRule(precision_, true).exact_step(decoding.step());
     require(std::ranges::all_of(sentences, [&](int s) { return s < sentences_; }),
-            "the walk is of another batch");
-    require(std::ranges::all_of(given, [&](int t) { return t < projections_[0]->vocabulary(); }),
+            "the rows are of another batch");
+    const int vocabulary = projections_[0]->vocabulary(), rows = int(sentences.size());
+    require(std::ranges::all_of(question.forced, [&](int token) { return token < vocabulary; }),
             "a target id is outside the vocabulary");
-    const int rows = int(sentences.size());
-    for (int m = 0; m < int(features.size()); ++m)
-      point_at_rows(head_.run(m).features, features[m], rows, projections_[m]->feature_width());
+    for (int m = 0; m < int(features.size()); ++m) {
+      point_at_rows(features_[m], features[m], rows, projections_[m]->feature_width());
+      head_.run(m).features = features_[m];
+    }
     Array<int> tokens({rows, question.k});
     Floats logp({rows, question.k});
     int* token_out = tokens.mutable_data();
     float* logp_out = logp.mutable_data();
     unlocked([&] {
-      for (const Candidate& candidate : head_.answer(engine_.team(), sentences, question))
+      for (const Candidate& candidate : head_.answer(engine_.team(), sentences, question, exact))
         *token_out++ = candidate.token, *logp_out++ = candidate.logp;
     });
     return py::make_tuple(tokens, logp);
@@ -107,8 +112,8 @@ class Workspace {
   static constexpr const char* kBusy = "this workspace is in use";
 
   static Call make_call(const py::tuple& models, py::handle sources, int batch_size,
-                        Rigour rigour) {
-    Call call{{}, groups_from(sources), batch_size, rigour, [] {
+                        Precision precision) {
+    Call call{{}, groups_from(sources), batch_size, precision, [] {
                 const py::gil_scoped_acquire gil;
                 if (PyErr_CheckSignals() != 0) throw py::error_already_set();
               }};
@@ -129,6 +134,8 @@ class Workspace {
   Engine engine_;
   bool busy_ = false;  // Guarded by the GIL.
   Head head_;
+  Precision precision_ = Precision::fp32;
+  std::vector<Pointers> contexts_, features_;  // For each member.
   std::vector<const Projection*> projections_;
   py::object bound_;  // Keeps alive what head_ points to.
   int sentences_ = 0;
@@ -137,10 +144,6 @@ class Workspace {
 }  // namespace
 
 void bind_workspace(py::module_& module) {
-  py::enum_<Rigour>(module, "Rigour")
-      .value("rounded", Rigour::rounded)
-      .value("careful", Rigour::careful)
-      .value("exact", Rigour::exact);
   py::class_<Workspace>(module, "Workspace")
       .def(py::init<int>())
       .def("search", &Workspace::search)

@@ -1,25 +1,10 @@
 // Beam search over a batch of sentences. It knows no model; docs/decoding.md states the rule.
 #pragma once
 
-#include "search/bars.hpp"
-#include "search/edge.hpp"
+#include "search/decoding.hpp"
+#include "search/options.hpp"
 
 namespace s2s {
-
-inline constexpr int kMaxBeam = 1024, kMaxLength = 16384;
-
-struct SearchOptions {
-  int beam = 1, n_best = 1, min_len = 0, max_len = 1;
-  double length_penalty = 0;
-  // For rounded scores. A result is in doubt if errors within the margin could have changed it, and
-  // a sentence is given up once its scores fall below the lowest.
-  double margin = 0, lowest_score = kNever;
-  std::vector<int> limits = {};  // If any: each sentence's own max_len.
-
-  void check() const;  // Throws std::invalid_argument.
-  // The options for some of the sentences. Throws std::out_of_range.
-  SearchOptions only(std::span<const int> sentences) const;
-};
 
 struct Hypothesis {
   Tokens ids;
@@ -27,21 +12,14 @@ struct Hypothesis {
   bool truncated;
 };
 
-// Why a result cannot be vouched for.
-enum class Doubt { none, close_call, low_score };
+using NBest = std::vector<Hypothesis>;
 
-struct Found {
-  std::vector<Hypothesis> best;
-  Doubt doubt = Doubt::none;
-};
-
-class Search final : public Walk {
+class BeamSearch final : public Decoding {
  public:
-  Search(const SearchOptions& options, int sentences);
+  BeamSearch(SearchOptions options, int sentences);
 
-  Question question() const override;
   void advance(std::span<const Candidate> answers) override;
-  Found found(int sentence) const;
+  NBest n_best(int sentence) const;
   int sentences() const { return int(sentences_.size()); }
 
  private:
@@ -51,49 +29,41 @@ class Search final : public Walk {
   struct Live {
     int node;
     double score;
-    bool sure;  // It would be live with exact scores too.
   };
   struct Extension {
     double score;
-    int row, place, token;
-    bool may_finish = false;
+    int row, place, token;  // `place` is among its row's candidates.
   };
   struct Finished {
-    double merit, score;  // Merit is the score after the length penalty.
+    double penalised, score;
     int node;
     bool truncated;
   };
   struct Sentence {
-    int max_len;
+    int limit;
     double longest_penalty;
-    std::vector<Finished> finished = {};  // The n-best so far, among those that are sure.
-    double rival = kNever;                // The best merit open to a hypothesis that was let go.
-    bool low = false;
-
-    // Scores only fall and the penalty only grows, so no continuation earns more than this.
-    double best_merit(double score) const { return score / longest_penalty; }
+    std::vector<Finished> finished = {};  // The n-best so far.
   };
 
-  void rank(Sentence& sentence, int first_row, int end_row, std::span<const Candidate> answers);
+  void rank(int first_row, int end_row, std::span<const Candidate> answers);
   void finish(Sentence& sentence);
   void keep(int sentence);
   bool stop(const Sentence& sentence) const;
 
-  bool sure(const Extension& extension, const Edge& edge) const;
-  void let_go(Sentence& sentence, double score) const;
+  void ask();
   int extend(const Extension& extension);
   double to_beat(const Sentence& sentence) const;
+  bool can_enter_n_best(const Sentence& sentence, const Extension& extension) const;
+  Tokens tokens_of(int node) const;
 
   SearchOptions options_;
-  int length_ = 1;  // Of the extensions being ranked.
-  double penalty_ = 1;
+  double penalty_ = 1;  // At this step's length.
   std::vector<Sentence> sentences_;
   std::vector<Node> nodes_;
-  std::vector<Live> live_, next_live_;
+  std::vector<Live> live_, next_live_;  // Per row.
   Rows next_rows_;
-  std::vector<Extension> ranked_, heads_;
-  Edge finishing_, going_on_;  // Among all of `ranked_`, and among those that do not end in EOS.
-  Bars bars_;
+  std::vector<Extension> ranked_;    // One sentence's best extensions, the best first.
+  std::vector<Extension> frontier_;  // Each of its rows' best that is not ranked yet, as a heap.
 };
 
 }  // namespace s2s

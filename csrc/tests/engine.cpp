@@ -16,7 +16,8 @@ namespace {
 // A two-layer peeky LSTM with random weights.
 class RandomModel {
  public:
-  RandomModel(const Kernels& kernels, Precision precision, int embed, int hidden, int vocabulary) {
+  RandomModel(const Kernels& kernels, Precision precision, int embed, int hidden, int vocabulary)
+      : precision_(precision) {
     const auto stack = [&](int context) {
       std::vector<LayerWeights> layers;
       for (const int width : {embed + context, hidden})
@@ -31,11 +32,11 @@ class RandomModel {
 
   Call call(int sentences, int members = 1) const {
     std::vector<Tokens> sources;
-    for (int s = 0; s < sentences; ++s) sources.emplace_back(s % 5 * 2, s % 3 ? 4 : 1);
+    for (int s = 0; s < sentences; ++s) sources.emplace_back(s % 5 * 5, s % 3 ? 4 : 1);
     return {std::vector<const Model*>(members, model_.get()),
             std::vector(members, sources),
             8,
-            Rigour::rounded,
+            precision_,
             {}};
   }
 
@@ -47,6 +48,7 @@ class RandomModel {
             rows, width};
   }
 
+  Precision precision_;
   std::deque<std::vector<float>> arrays_;
   std::unique_ptr<Model> model_;
 };
@@ -55,10 +57,10 @@ class RandomModel {
 
 TEST(a_beam_wider_than_the_vocabulary_finds_everything) {
   const RandomModel model(kernels, Precision::screened, 7, 3, 5);
-  for (const Found& found : Engine(2).search(model.call(6), {50, 50, 0, 4})) {
+  for (const NBest& found : Engine(2).search(model.call(6), {50, 50, 0, 4})) {
     std::set<Tokens> distinct;
-    for (const Hypothesis& hypothesis : found.best) distinct.insert(hypothesis.ids);
-    CHECK(found.best.size() == 31 && distinct.size() == 31);
+    for (const Hypothesis& hypothesis : found) distinct.insert(hypothesis.ids);
+    CHECK(found.size() == 31 && distinct.size() == 31);
   }
 }
 
@@ -67,28 +69,25 @@ TEST(threads_change_no_bit_at_any_precision) {
     const RandomModel model(kernels, precision, 9, 130, 1100);
     Engine one(1), three(3);
     for (const auto& [sentences, members] : {std::pair{2, 2}, {50, 1}}) {
-      Call call = model.call(sentences, members);
-      const SearchOptions options{3, 1, 1, 2};
-      const std::vector<Found> a = one.search(call, options), b = three.search(call, options);
+      const Call call = model.call(sentences, members);
+      const SearchOptions options{3, 1, 1, members > 1 ? 26 : 2};
+      const std::vector<NBest> a = one.search(call, options), b = three.search(call, options);
       for (int s = 0; s < sentences; ++s)
-        CHECK(a[s].best[0].ids == b[s].best[0].ids && a[s].best[0].score == b[s].best[0].score);
-
-      if (members > 1) call.rigour = Rigour::careful;
-      const SearchOptions guarded{3, 1, 1, members > 1 ? 6 : 2, 0, 0.05};
-      const std::vector<Found> c = one.search(call, guarded), d = three.search(call, guarded);
-      const auto same = [](const auto& x, const auto& y) {
-        return x.ids == y.ids && x.score == y.score;
-      };
-      for (int s = 0; s < sentences; ++s)
-        CHECK(c[s].doubt == d[s].doubt && std::ranges::equal(c[s].best, d[s].best, same));
+        CHECK(a[s][0].ids == b[s][0].ids && a[s][0].score == b[s][0].score);
     }
     Call call = model.call(3);
     const std::vector<std::vector<Tokens>> targets = {{{5, 6}, {}}, {}, {{1099}}};
     const auto rough = three.score(call, targets);
-    call.rigour = Rigour::exact;
-    CHECK(std::abs(rough[0][0] - one.score(call, targets)[0][0]) <
+    call.precision = Precision::fp32;
+    CHECK(std::abs(rough[0][0][1] - one.score(call, targets)[0][0][1]) <
           (precision == Precision::int8 ? 0.5 : 0.01));
   }
+}
+
+TEST(the_default_precision_rounds_a_base_transformers_sentences_but_no_long_one) {
+  const PrecisionRule rule(Precision::screened, false);
+  CHECK(!rule.exact_layers(30, 30) && !rule.exact_step(31) && rule.last_step() >= 31);
+  CHECK(rule.exact_layers(33, 0) && rule.exact_layers(1, 33) && rule.exact_step(33));
 }
 
 TEST(threads_run_each_part_once_awake_or_asleep) {

@@ -15,8 +15,8 @@ from s2sbench.plugins.plugin import Plugin
 
 Ids = Sequence[int]
 Sources = Sequence[Sequence[Ids]]  # [member][sentence]
-# The n-best, the sentences that met a close call, and those whose scores fell low.
-Found = tuple[list[list[_core.Hypothesis]], list[int], list[int]]
+Found = list[list[_core.Hypothesis]]  # [sentence][rank]
+Scores = list[list[list[float]]]  # [sentence][target][token], EOS included
 
 _PLUGIN_TURN = threading.RLock()
 
@@ -32,12 +32,13 @@ def tokens_emitted(hypothesis: _core.Hypothesis) -> int:
 
 
 class Backend(ABC):
-    """Decodes with one model or an ensemble."""
+    """Decodes with one model or an ensemble. A call's `precision` is the backend's own, or fp32."""
 
     name: str
     device = "cpu"
     note = ""  # Anything that results should say about how it ran.
     copiers: Sequence[int] = ()  # The members whose decoders copy.
+    recurrent = False  # Whether it may round a decoder's recurrence.
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -62,14 +63,14 @@ class Backend(ABC):
 
     @abstractmethod
     def search(
-        self, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: _core.Rigour
+        self, sources: Sources, options: _core.SearchOptions, batch_size: int, precision: str
     ) -> Found: ...
 
     @abstractmethod
     def score(
-        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, rigour: _core.Rigour
-    ) -> list[list[float]]:
-        """The log-probability of each of each sentence's targets."""
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, precision: str
+    ) -> Scores:
+        """Each token's log-probability, in each of each sentence's targets."""
 
     @abstractmethod
     def encode(self, sources: Sources) -> NDArray[Any]:

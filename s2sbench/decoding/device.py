@@ -126,20 +126,20 @@ class DeviceBackend(TorchBackend):
                     "the GPU is out of memory. Lower --batch-size or --beam, or use --device cpu."
                 ) from error
 
-    def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
+    def drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
         for index, sentences in enumerate(sources):
             self._start(index, sentences)
-        while len(walk):
-            logits = self._logits(walk)
-            if len(walk.given):
-                tokens = torch.tensor(walk.given, dtype=torch.int64, device=self._card)[:, None]
+        while len(decoding):
+            logits = self._logits(decoding)
+            if len(decoding.forced):
+                tokens = torch.tensor(decoding.forced, dtype=torch.int64, device=self._card)[:, None]
                 logp = logits.log_softmax(1).gather(1, tokens)
             else:
-                tokens, logp = self._top_k(logits, min(walk.k, logits.size(1)), walk.allow_eos)
+                tokens, logp = self._top_k(logits, min(decoding.k, logits.size(1)), decoding.allow_eos)
             logp = logp.cpu()
             if logp.isnan().any():
                 raise UsageError("the model's logits are not finite")
-            walk.advance(tokens.cpu().int().numpy(), logp.numpy())
+            decoding.advance(tokens.cpu().int().numpy(), logp.numpy())
 
     def _start(self, index: int, sentences: Sequence[Ids]) -> None:
         """For graphs, spare sentences repeat real ones."""
@@ -151,11 +151,13 @@ class DeviceBackend(TorchBackend):
                 return member.start(functional.pad(source[rows], (0, spare)), lengths[rows])
         return member.start(source, lengths)
 
-    def _logits(self, walk: _core.Walk) -> Tensor:
+    def _logits(self, decoding: _core.Decoding) -> Tensor:
         """For graphs, spare rows repeat the last."""
-        rows = len(walk)
+        rows = len(decoding)
         spare = 0 if all(member.graphs.failure for member in self._members) else bucket(rows) - rows
-        inputs = np.pad(np.stack([walk.parents, walk.tokens, walk.sentences]), [(0, 0), (0, spare)], "edge")
+        inputs = np.pad(
+            np.stack([decoding.parents, decoding.tokens, decoding.sentences]), [(0, 0), (0, spare)], "edge"
+        )
         parents, tokens, owners = torch.from_numpy(inputs).to(self._card, torch.int64)
         each = [member.step(parents, tokens, owners)[:rows] for member in self._members]
         return each[0] if len(each) == 1 else output.mean_logp(each)

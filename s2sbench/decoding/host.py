@@ -50,20 +50,20 @@ class CpuBackend(TorchBackend):
         return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
 
     @torch.inference_mode()
-    def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
+    def drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
         with self.turn:
             members = [_Member(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
         slots, workspace = Slots(len(sources[0])), self.borrow(threads)
         try:
-            workspace.bind(self._outputs, [member.context for member in members], rigour)
-            while len(walk):
-                parents, tokens, moved = slots.advance(walk.sentences, walk.parents, walk.tokens)
+            workspace.bind(self._outputs, [member.context for member in members], precision)
+            while len(decoding):
+                parents, tokens, moved = slots.advance(decoding.sentences, decoding.parents, decoding.tokens)
                 owners = torch.from_numpy(slots.owners) if moved else None
                 inputs = torch.from_numpy(parents), torch.from_numpy(tokens[:, None]), owners
                 with self.turn:
                     features = [member.step(*inputs).numpy() for member in members]
                 if len(slots.live) < len(slots.owners):
                     features = [rows[slots.live] for rows in features]
-                walk.advance(*workspace.answer(walk, features))
+                decoding.advance(*workspace.answer(decoding, features))
         finally:
             self.give_back(workspace, threads)

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from s2sbench import _core, machine
-from s2sbench.decoding.backend import Backend, Found, Ids, Sources
+from s2sbench.decoding.backend import Backend, Found, Ids, Scores, Sources
 from s2sbench.errors import UsageError
 from s2sbench.store.models import ModelConfig, Weights
 
@@ -50,6 +50,7 @@ class NativeBackend(Backend):
     def __init__(self, members: Sequence[tuple[ModelConfig, Weights]], precision: str, threads: int) -> None:
         super().__init__(threads)
         self._models = tuple(_pack(config, weights, precision) for config, weights in members)
+        self.recurrent = any(model.recurrent for model in self._models)
 
     def _call(self, method: Any, *arguments: Any) -> Any:
         workspace = self.borrow(self.threads)
@@ -59,14 +60,14 @@ class NativeBackend(Backend):
             self.give_back(workspace, self.threads)
 
     def search(
-        self, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: _core.Rigour
+        self, sources: Sources, options: _core.SearchOptions, batch_size: int, precision: str
     ) -> Found:
-        return self._call(_core.Workspace.search, sources, options, batch_size, rigour)
+        return self._call(_core.Workspace.search, sources, options, batch_size, precision)
 
     def score(
-        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, rigour: _core.Rigour
-    ) -> list[list[float]]:
-        return self._call(_core.Workspace.score, sources, targets, batch_size, rigour)
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, precision: str
+    ) -> Scores:
+        return self._call(_core.Workspace.score, sources, targets, batch_size, precision)
 
     def encode(self, sources: Sources) -> NDArray[Any]:
         return self._call(_core.Workspace.encode, sources)

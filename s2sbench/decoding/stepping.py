@@ -1,4 +1,4 @@
-"""What the eager and torchscript backends do on any device: batching, padding, and walks."""
+"""What the eager and torchscript backends do on any device: batching and padding."""
 
 import threading
 from abc import abstractmethod
@@ -15,14 +15,14 @@ from torch import Tensor
 from s2sbench import _core
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import BOS
-from s2sbench.decoding.backend import Backend, Found, Ids, Sources, turn_for
+from s2sbench.decoding.backend import Backend, Found, Ids, Scores, Sources, turn_for
 from s2sbench.errors import UsageError
 from s2sbench.store.models import ModelConfig
 
 _MOST_LOGITS = 1 << 27  # Of a batch's projected contexts.
 _TORCH_SETTINGS = threading.RLock()  # They are the process's, so calls that change them take turns.
 
-Walk = TypeVar("Walk", bound=_core.Walk)
+Decoding = TypeVar("Decoding", bound=_core.Decoding)
 
 
 def take_rows(tensors: list[Tensor], rows: Tensor) -> list[Tensor]:
@@ -30,7 +30,7 @@ def take_rows(tensors: list[Tensor], rows: Tensor) -> list[Tensor]:
 
 
 class TorchBackend(Backend):
-    """Batching, for modules shaped like Seq2Seq. Subclasses take a batch through a walk."""
+    """Batching, for modules shaped like Seq2Seq. Subclasses decode one batch."""
 
     most_lanes = 1
 
@@ -46,8 +46,8 @@ class TorchBackend(Backend):
         self.turn = turn_for(part for c in configs for part in (c.variant.encoder, c.variant.decoder))
 
     @abstractmethod
-    def drive(self, walk: _core.Walk, sources: Sources, rigour: _core.Rigour, threads: int) -> None:
-        """Takes one batch to the end of its walk."""
+    def drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
+        """Steps one batch until its decoding is over."""
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:
@@ -78,46 +78,42 @@ class TorchBackend(Backend):
         order = sorted(range(len(sources[0])), key=lambda i: -len(sources[0][i]))
         return [order[first : first + size] for first in range(0, len(order), size)]
 
-    def _walk(
-        self, sources: Sources, batch_size: int, rigour: _core.Rigour, start: Callable[[list[int]], Walk]
-    ) -> Iterator[tuple[list[int], Walk]]:
-        """Each batch's sentences and finished walk. Batches go side by side where there are several:
+    def _decode(
+        self, sources: Sources, batch_size: int, precision: str, start: Callable[[list[int]], Decoding]
+    ) -> Iterator[tuple[list[int], Decoding]]:
+        """Each batch's sentences and finished decoding. Batches go side by side where there are several:
         within one, torch's idle threads would spin on the cores that the output head needs."""
         batches = self._batches(sources, batch_size)
         lanes = max(1, min(self.threads, len(batches), self.most_lanes))
         threads = self.threads // lanes
 
-        def finish(rows: list[int]) -> tuple[list[int], Walk]:
+        def finish(rows: list[int]) -> tuple[list[int], Decoding]:
             self.drive(
-                walk := start(rows), [[member[i] for i in rows] for member in sources], rigour, threads
+                decoding := start(rows), [[member[i] for i in rows] for member in sources], precision, threads
             )
-            return rows, walk
+            return rows, decoding
 
         with self.running(threads), ThreadPoolExecutor(lanes) as pool:
             yield from (pool.map if lanes > 1 else map)(finish, batches)
 
     def search(
-        self, sources: Sources, options: _core.SearchOptions, batch_size: int, rigour: _core.Rigour
+        self, sources: Sources, options: _core.SearchOptions, batch_size: int, precision: str
     ) -> Found:
         found: dict[int, list[_core.Hypothesis]] = {}
-        doubtful, low = [], []
-        for rows, search in self._walk(
-            sources, batch_size, rigour, lambda rows: _core.Search(options.only(rows), len(rows))
+        for rows, search in self._decode(
+            sources, batch_size, precision, lambda rows: _core.BeamSearch(options.only(rows), len(rows))
         ):
-            hypotheses, close_calls, low_scores = search.found()
-            found.update(zip(rows, hypotheses, strict=True))
-            doubtful += [rows[i] for i in close_calls]
-            low += [rows[i] for i in low_scores]
-        return [found[i] for i in range(len(found))], doubtful, low
+            found.update(zip(rows, search.found(), strict=True))
+        return [found[i] for i in range(len(found))]
 
     def score(
-        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, rigour: _core.Rigour
-    ) -> list[list[float]]:
+        self, sources: Sources, targets: Sequence[Sequence[Ids]], batch_size: int, precision: str
+    ) -> Scores:
         if any(len(target) > _core.MAX_LENGTH for group in targets for target in group):
             raise UsageError(f"a target is longer than {_core.MAX_LENGTH} tokens.")
-        scores: dict[int, list[float]] = {}
-        for rows, forcing in self._walk(
-            sources, batch_size, rigour, lambda rows: _core.Forcing([targets[i] for i in rows])
+        scores: dict[int, list[list[float]]] = {}
+        for rows, forcing in self._decode(
+            sources, batch_size, precision, lambda rows: _core.TeacherForcing([targets[i] for i in rows])
         ):
             scores.update(zip(rows, forcing.scores(), strict=True))
         return [scores[i] for i in range(len(scores))]

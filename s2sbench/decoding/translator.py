@@ -42,10 +42,6 @@ class Translator:
     def backend(self) -> str:
         return self.engine.name
 
-    @property
-    def _rigour(self) -> _core.Rigour:
-        return _core.Rigour.exact if self.precision == "fp32" else _core.Rigour.rounded
-
     def source_ids(self, texts: Sequence[str]) -> list[Any]:
         """What the encoder reads of each text; for an ensemble, a tuple of what each member reads."""
         _check_texts(texts)
@@ -92,10 +88,7 @@ class Translator:
         options = _core.SearchOptions(beam, n_best, min_len, min(limits), length_penalty)
         if len(limits) > 1:
             options = options.with_limits(limits)
-        if self.precision == "screened":
-            found = screening.search(self.engine, sources, options, batch_size)
-        else:
-            found = self.engine.search(sources, options, batch_size, self._rigour)[0]
+        found = self.engine.search(sources, options, batch_size, self.precision)
         if self.engine.copiers:
             copying.fill_unknowns(found, sources, self.engine, self.configs)
         return found
@@ -132,13 +125,10 @@ class Translator:
         groups: dict[str, list[Ids]] = {}
         for source, target in zip(sources, targets, strict=True):
             groups.setdefault(source, []).append(self.target.encode(target))
-        arguments = self._by_member(self.source_ids(list(groups))), list(groups.values()), batch_size
-        if self.precision == "screened":
-            scores = screening.score(self.engine, *arguments)
-        else:
-            scores = self.engine.score(*arguments, self._rigour)
+        ids = self._by_member(self.source_ids(list(groups)))
+        scores = self.engine.score(ids, list(groups.values()), batch_size, self.precision)
         remaining = dict(zip(groups, map(iter, scores), strict=True))
-        return [next(remaining[source]) for source in sources]
+        return [sum(next(remaining[source])) for source in sources]
 
     def encode(self, texts: Sequence[str]) -> NDArray[Any]:
         """Sentence vectors [len(texts), hidden]: the top encoder layer's final h, or its mean output."""

@@ -1,4 +1,4 @@
-// What a stepper sees of decoding: rows to advance, and a question to answer about each.
+// What a model and the search hand each other: rows to advance, and candidates to extend them with.
 #pragma once
 
 #include <limits>
@@ -8,6 +8,7 @@
 namespace s2s {
 
 inline constexpr int kPad = 0, kBos = 2, kEos = 3;
+inline constexpr int kMaxLength = 16384;
 inline constexpr float kNever = -std::numeric_limits<float>::infinity();
 
 using Tokens = std::vector<int>;
@@ -37,32 +38,6 @@ struct Rows {
     parents.clear();
     sentences.clear();
   }
-};
-
-class Bars;
-
-// Each row's best k tokens, best first and the lower id first among equals, without PAD and BOS.
-// With `given`, k is 1 and the answer is that row's given token instead.
-struct Question {
-  int k = 1;
-  bool allow_eos = true;
-  std::span<const int> given;
-  const Bars* bars = nullptr;  // If any: the candidates that an answer may leave out.
-
-  bool allows(int token) const {
-    return token != kPad && token != kBos && (allow_eos || token != kEos);
-  }
-};
-
-class Walk {
- public:
-  virtual ~Walk() = default;
-  const Rows& rows() const { return rows_; }  // Empty once the walk is over.
-  virtual Question question() const = 0;
-  virtual void advance(std::span<const Candidate> answers) = 0;  // [rows][k]
-
- protected:
-  Rows rows_;
 };
 
 }  // namespace s2s

@@ -1,0 +1,74 @@
+// Beam search and teacher forcing, for models that are stepped in Python.
+#include <pybind11/stl.h>
+
+#include "python/convert.hpp"
+#include "search/forcing.hpp"
+
+namespace s2s::python {
+namespace {
+
+void advance(Decoding& decoding, const Array<int>& tokens, const Floats& logp) {
+  const auto fits = [&](const py::array& array) {
+    return array.ndim() == 2 && array.shape(0) == decoding.rows().size() &&
+           array.shape(1) == logp.shape(1);
+  };
+  require(logp.ndim() == 2 && logp.size() > 0 && fits(tokens) && fits(logp),
+          "expected candidates for each live row");
+  require(logp.shape(1) <= decoding.question().k, "expected at most k candidates for each row");
+  std::vector<Candidate> answers(logp.size());
+  for (std::size_t i = 0; i < answers.size(); ++i) answers[i] = {tokens.data()[i], logp.data()[i]};
+  decoding.advance(answers);
+}
+
+}  // namespace
+
+void bind_decoding(py::module_& module) {
+  module.attr("Hypothesis") = py::handle(reinterpret_cast<PyObject*>(hypothesis_type()));
+
+  py::class_<SearchOptions>(module, "SearchOptions")
+      .def(py::init([](py::handle beam, py::handle n_best, py::handle min_len, py::handle max_len,
+                       double length_penalty) {
+        const SearchOptions options{clamped(beam), clamped(n_best), clamped(min_len),
+                                    clamped(max_len), length_penalty};
+        options.check();
+        return options;
+      }))
+      .def("only", [](const SearchOptions& options,
+                      py::handle sentences) { return options.only(each(sentences, clamped)); })
+      .def("with_limits", [](SearchOptions options, py::handle limits) {
+        options.limits = each(limits, clamped);
+        options.check();
+        return options;
+      });
+
+  py::class_<Decoding>(module, "Decoding")
+      .def("__len__", [](const Decoding& decoding) { return decoding.rows().size(); })
+      .def_property_readonly(
+          "tokens", [](const Decoding& decoding) { return to_array(decoding.rows().tokens); })
+      .def_property_readonly(
+          "parents", [](const Decoding& decoding) { return to_array(decoding.rows().parents); })
+      .def_property_readonly(
+          "sentences", [](const Decoding& decoding) { return to_array(decoding.rows().sentences); })
+      .def_property_readonly("k", [](const Decoding& decoding) { return decoding.question().k; })
+      .def_property_readonly("allow_eos",
+                             [](const Decoding& decoding) { return decoding.question().allow_eos; })
+      .def_property_readonly(
+          "forced", [](const Decoding& decoding) { return to_array(decoding.question().forced); })
+      .def("advance", advance);
+
+  py::class_<BeamSearch, Decoding>(module, "BeamSearch")
+      .def(py::init<const SearchOptions&, int>())
+      .def("found", [](const BeamSearch& search) {
+        std::vector<NBest> found;
+        for (int s = 0; s < search.sentences(); ++s) found.push_back(search.n_best(s));
+        return to_python(found);
+      });
+
+  py::class_<TeacherForcing, Decoding>(module, "TeacherForcing")
+      .def(py::init([](py::handle targets) {
+        return std::make_unique<TeacherForcing>(groups_from(targets));
+      }))
+      .def("scores", &TeacherForcing::scores);
+}
+
+}  // namespace s2s::python
