@@ -30,7 +30,7 @@ endif()
 
 add_library(engine STATIC
   csrc/kernels/dispatch.cpp csrc/search/forcing.cpp csrc/search/options.cpp
-  csrc/search/search.cpp csrc/search/thresholds.cpp
+  csrc/search/sampling.cpp csrc/search/search.cpp csrc/search/thresholds.cpp
   csrc/engine/engine.cpp csrc/engine/head.cpp csrc/engine/matrix.cpp csrc/engine/pool.cpp
   csrc/engine/projection.cpp csrc/engine/screen.cpp csrc/engine/stack.cpp csrc/engine/stepper.cpp)
 target_link_libraries(engine PUBLIC Threads::Threads)
@@ -62,7 +62,7 @@ if(S2S_TESTS)
 else()
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/python/models.cpp
-                      csrc/python/decoding.cpp csrc/python/workspace.cpp)
+                      csrc/python/decoding.cpp csrc/python/hypothesis.cpp csrc/python/workspace.cpp)
   target_link_libraries(_core PRIVATE engine)
   install(TARGETS _core DESTINATION s2sbench)
 endif()

@@ -6,6 +6,7 @@
 
 namespace s2s::python {
 
+void bind_hypothesis(py::module_& module);
 void bind_decoding(py::module_& module);
 void bind_models(py::module_& module);
 void bind_workspace(py::module_& module);
@@ -40,6 +41,7 @@ PYBIND11_MODULE(_core, module) {
                    [](const Kernels* kernels) { return py::str(kernels->name); });
   });
   py::register_local_exception_translator(translate);
+  bind_hypothesis(module);
   bind_decoding(module);
   bind_models(module);
   bind_workspace(module);

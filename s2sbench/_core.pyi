@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias
 
 from numpy.typing import NDArray
@@ -19,19 +19,37 @@ ROUNDED_RECURRENCE: int
 def instruction_sets() -> list[str]: ...
 
 class Hypothesis(tuple[list[int], float, bool]):
-    def __new__(cls, fields: tuple[list[int], float, bool], /) -> Self: ...
+    def __new__(
+        cls, fields: tuple[list[int], float, bool] | tuple[list[int], float, bool, str], /
+    ) -> Self: ...
     @property
     def ids(self) -> list[int]: ...
     @property
     def score(self) -> float: ...
     @property
     def truncated(self) -> bool: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def token_scores(self) -> list[float]: ...
+
+def give_text(found: _Found, decode: Callable[[list[int]], str], /) -> None: ...
+
+class Sampling:
+    temperature: float
+    top_k: int
+    top_p: float
+    def __init__(self, temperature: float, top_k: int, top_p: float, /) -> None: ...
 
 class SearchOptions:
     def __init__(
         self, beam: int, n_best: int, min_len: int, max_len: int, length_penalty: float, /
     ) -> None: ...
     def only(self, sentences: Sequence[int], /) -> SearchOptions: ...
+    def with_constraints(
+        self, no_repeat_ngram: int, prefixes: Sequence[Sequence[int]], /
+    ) -> SearchOptions: ...
+    def with_sampling(self, sampling: Sampling, seeds: Sequence[int], /) -> SearchOptions: ...
     def with_limits(self, limits: Sequence[int], /) -> SearchOptions: ...
 
 class Decoding:
@@ -39,6 +57,9 @@ class Decoding:
     parents: _Array
     sentences: _Array
     forced: _Array
+    banned: list[list[int]]
+    sampling: Sampling | None
+    uniforms: list[float]
     k: int
     allow_eos: bool
     def __len__(self) -> int: ...

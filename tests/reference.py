@@ -75,16 +75,42 @@ def _ranked(finished, n_best, length_penalty):
     return [([t for t in tokens if t != EOS], total, tokens[-1] != EOS) for tokens, total in best]
 
 
-def beam_search(logp, beam, n_best=1, max_len=8, min_len=0, length_penalty=0.0):
+def allowed(token, prefix, min_len=0, no_repeat_ngram=0, forced=()):
+    if len(prefix) < len(forced):
+        return token == forced[len(prefix)]
+    tokens, n = (*prefix, token), no_repeat_ngram
+    ngrams = [tokens[i : i + n] for i in range(len(tokens) - n + 1)]
+    repeats = n > 0 and len(ngrams) > 1 and ngrams[-1] in ngrams[:-1]
+    return token not in (PAD, BOS) and (token != EOS or len(prefix) >= min_len) and not repeats
+
+
+def sample_probabilities(logp, max_len, temperature=1.0, top_k=0, top_p=1.0, **constraints):
+    """Of every output that can be drawn, with its EOS."""
+    outputs, live = {}, [((), 1.0)]
+    while live:
+        prefix, probability = live.pop()
+        if len(prefix) == max_len or EOS in prefix:
+            outputs[prefix] = probability
+            continue
+        order = np.argsort(-logp(prefix), kind="stable").tolist()
+        tokens = [token for token in order if allowed(token, prefix, **constraints)][: top_k or None]
+        weights = np.exp(logp(prefix)[tokens] / temperature)
+        kept = next(
+            (n for n in range(len(tokens)) if weights[:n].sum() >= top_p * weights.sum()), len(tokens)
+        )
+        live += [((*prefix, tokens[i]), probability * weights[i] / weights[:kept].sum()) for i in range(kept)]
+    return outputs
+
+
+def beam_search(logp, beam, n_best=1, max_len=8, length_penalty=0.0, **constraints):
     """Always runs to max_len, beyond beam 1, and drops nothing early."""
     live, finished = [((), 0.0)], []
     for length in range(1, max_len + 1):
-        banned = {PAD, BOS} | ({EOS} if length <= min_len else set())
         extensions = [
             ((*prefix, token), total + float(value))
             for prefix, total in live
             for token, value in enumerate(logp(prefix))
-            if token not in banned
+            if allowed(token, prefix, **constraints)
         ]
         extensions.sort(key=lambda entry: -entry[1])
         finished += [entry for entry in extensions[:beam] if entry[0][-1] == EOS or length == max_len]

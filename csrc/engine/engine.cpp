@@ -204,9 +204,12 @@ void Engine::run(const Call& call, std::span<const Batch> batches, int lanes,
 std::vector<NBest> Engine::search(const Call& call, const SearchOptions& options) {
   std::vector<NBest> found(checked_count(call));
   options.check(found.size());
+  check_tokens(options.prefixes, call.models[0]->output.vocabulary(), "prefix");
   const PrecisionRule rule = rule_for(call);
   const auto exact_layers = [&](int sentence) {
-    return rule.exact_layers(source_length(call, sentence), options.min_len);
+    if (options.sampling) return rule.exact_layers_for_any_tokens();
+    const int least_length = std::max(options.min_len, int(options.prefix(sentence).size()));
+    return rule.exact_layers(source_length(call, sentence), least_length);
   };
   for_each_batch(call, options.beam, exact_layers, [&](const Worker& worker, const Batch& batch) {
     worker.search(batch, options, found);
@@ -225,7 +228,7 @@ std::vector<Scores> Engine::score(const Call& call,
     total += group.size();
   }
   const int rows = int(std::max<std::size_t>(1, total / std::max<std::size_t>(1, targets.size())));
-  const auto exact_layers = [&](int) { return rule_for(call).exact_layers_to_score(); };
+  const auto exact_layers = [&](int) { return rule_for(call).exact_layers_for_any_tokens(); };
   for_each_batch(call, rows, exact_layers, [&](const Worker& worker, const Batch& batch) {
     std::vector<std::vector<Tokens>> own;
     for (const int s : batch.sentences) own.push_back(targets[s]);

@@ -20,6 +20,7 @@ void Head::reset(std::span<const Projection* const> members) {
 }
 
 bool Head::worth_screening(const Question& question) const {
+  if (question.sampling) return false;  // A draw depends on every word.
   return question.k * kRecomputeCost * kLeastHeadroom <= members_[0].projection->vocabulary();
 }
 

@@ -32,8 +32,8 @@ class PrecisionRule {
   bool exact_layers(int source_length, int least_length) const {
     return fp32_ || (screened_ && (source_length > short_ || least_length > demanded_));
   }
-  // The same for given targets: the less likely a token, the larger its error.
-  bool exact_layers_to_score() const { return fp32_ || screened_; }
+  // The same for given targets and for samples: the less likely a token, the larger its error.
+  bool exact_layers_for_any_tokens() const { return fp32_ || screened_; }
   // Whether nothing is rounded at this step, counted from 1.
   bool exact_step(int step) const { return fp32_ || (screened_ && step > short_); }
   // A sentence with rounded layers that runs past this step starts again with exact ones. That is

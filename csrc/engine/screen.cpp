@@ -12,6 +12,11 @@ constexpr float kLargestBound = 4;
 
 float normaliser(Mass mass) { return mass.max + std::log(mass.sum); }
 
+void log_softmax(std::span<float> logits, Mass mass) {
+  const float log_sum = std::log(mass.sum);
+  for (float& value : logits) value = std::min(value - mass.max - log_sum, 0.f);
+}
+
 // Inserts into a list that is sorted best first, and by id among equals.
 void offer(std::span<Candidate> best, Candidate candidate) {
   const auto beats = [&](const Candidate& other) {
@@ -49,6 +54,10 @@ float log_mean(const float* logp, int members, std::size_t stride) {
 
 bool Screen::answer(std::span<Candidate> best) {
   if (!tally()) return false;
+  if (question_.sampling && !forced()) {
+    best[0] = sample();
+    return true;
+  }
   if (hopeless()) return true;
   const bool rounded = std::ranges::any_of(members_, [](Output& own) { return own.run.rounded; });
   const std::size_t affordable =
@@ -79,6 +88,22 @@ bool Screen::tally() {
   return true;
 }
 
+// The row's logits are exact.
+Candidate Screen::sample() const {
+  const std::size_t count = members_[0].projection->vocabulary();
+  float* logp = scratch_.values.reserve(count * members());
+  for (int m = 0; m < members(); ++m) {
+    float* own = logp + m * count;
+    std::copy_n(members_[m].projection->logits(members_[m].run, row_.slot), count, own);
+    log_softmax({own, count}, tallies_[m].mass);
+  }
+  for (std::size_t token = 0; token < count; ++token)
+    logp[token] = question_.allows(row_.index, int(token))
+                      ? log_mean(logp + token, members(), count)
+                      : kNever;
+  return draw(*question_.sampling, {logp, count}, question_.uniforms[row_.index]);
+}
+
 // Whether even the likeliest word falls short. Its logit and the normaliser may both be off.
 bool Screen::hopeless() const {
   for (int m = 0; m < members(); ++m)
@@ -97,7 +122,8 @@ void Screen::set_floors(int member) {
       run.rounded ? log_sum + std::log(negligible / likely_error(member)) : -kNever;
   if (forced()) return;
   const int first_allowed = question_.allow_eos ? kEos : kEos + 1;
-  own.floor = std::min(own.floor, projection->reached_by(run, row_.slot, question_.k, first_allowed,
+  const int wanted = question_.k + int(question_.banned_tokens(row_.index).size());
+  own.floor = std::min(own.floor, projection->reached_by(run, row_.slot, wanted, first_allowed,
                                                          log_sum + row_.needed));
 }
 
@@ -136,8 +162,7 @@ void Screen::consider(std::span<const int> tokens, bool normalise, std::span<Can
     exact_logits(m, tokens, own.data());
     if (normalise && run.rounded)
       correct(mass, tallies_[m].weighty, projection->logits(run, row_.slot), tokens, own.data());
-    const float log_sum = std::log(mass.sum);
-    for (float& value : own) value = std::min(value - mass.max - log_sum, 0.f);
+    log_softmax(own, mass);
   }
   for (std::size_t i = 0; i < count; ++i)
     if (question_.allows(row_.index, tokens[i]))

@@ -39,6 +39,7 @@ class Screen {
 
  private:
   bool tally();
+  Candidate sample() const;
   bool hopeless() const;
   void set_floors(int member);
   bool lower_floors(float to_beat);

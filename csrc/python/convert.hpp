@@ -88,11 +88,16 @@ inline std::vector<std::vector<Tokens>> groups_from(py::handle groups) {
   return each(groups, [](py::handle group) { return each(group, tokens_from); });
 }
 
+// The first three are its items as a tuple. python/hypothesis.cpp reads the others.
+enum HypothesisField { kIds, kScore, kTruncated, kText, kTokenScores };
+
 inline PyTypeObject* hypothesis_type() {
   static PyStructSequence_Field fields[] = {
       {"ids", "Target ids, without BOS or EOS."},
       {"score", "The sum of log-probabilities, never penalised."},
       {"truncated", "Whether it reached max_len without EOS."},
+      {"_text", "The text, or a function from the ids to it."},
+      {"_token_scores", "As the bytes of floats."},
       {nullptr, nullptr}};
   static PyStructSequence_Desc description = {"s2sbench._core.Hypothesis", "One decoded output.",
                                               fields, 3};
@@ -111,11 +116,15 @@ py::list list_of(const Range& values, Convert convert) {
 inline py::object to_python(const Hypothesis& hypothesis) {
   auto result = py::reinterpret_steal<py::object>(PyStructSequence_New(hypothesis_type()));
   if (!result) throw py::error_already_set();
-  PyStructSequence_SetItem(
-      result.ptr(), 0,
-      list_of(hypothesis.ids, [](int id) { return py::int_(id); }).release().ptr());
-  PyStructSequence_SetItem(result.ptr(), 1, py::float_(hypothesis.score).release().ptr());
-  PyStructSequence_SetItem(result.ptr(), 2, py::bool_(hypothesis.truncated).release().ptr());
+  const auto set = [&](HypothesisField field, py::object value) {
+    PyStructSequence_SetItem(result.ptr(), field, value.release().ptr());
+  };
+  const std::span scores = std::as_bytes(std::span(hypothesis.token_scores));
+  set(kIds, list_of(hypothesis.ids, [](int id) { return py::int_(id); }));
+  set(kScore, py::float_(hypothesis.score));
+  set(kTruncated, py::bool_(hypothesis.truncated));
+  set(kText, py::none());
+  set(kTokenScores, py::bytes(reinterpret_cast<const char*>(scores.data()), scores.size()));
   return result;
 }
 

@@ -23,7 +23,13 @@ void advance(Decoding& decoding, const Array<int>& tokens, const Floats& logp) {
 }  // namespace
 
 void bind_decoding(py::module_& module) {
-  module.attr("Hypothesis") = py::handle(reinterpret_cast<PyObject*>(hypothesis_type()));
+  py::class_<Sampling>(module, "Sampling")
+      .def(py::init([](double temperature, py::handle top_k, double top_p) {
+        return Sampling{temperature, clamped(top_k), top_p};
+      }))
+      .def_readonly("temperature", &Sampling::temperature)
+      .def_readonly("top_k", &Sampling::top_k)
+      .def_readonly("top_p", &Sampling::top_p);
 
   py::class_<SearchOptions>(module, "SearchOptions")
       .def(py::init([](py::handle beam, py::handle n_best, py::handle min_len, py::handle max_len,
@@ -35,6 +41,20 @@ void bind_decoding(py::module_& module) {
       }))
       .def("only", [](const SearchOptions& options,
                       py::handle sentences) { return options.only(each(sentences, clamped)); })
+      .def("with_constraints",
+           [](SearchOptions options, py::handle no_repeat_ngram, py::handle prefixes) {
+             options.no_repeat_ngram = clamped(no_repeat_ngram);
+             options.prefixes = each(prefixes, tokens_from);
+             options.check();
+             return options;
+           })
+      .def("with_sampling",
+           [](SearchOptions options, Sampling sampling, std::vector<std::uint64_t> seeds) {
+             options.sampling = sampling;
+             options.seeds = std::move(seeds);
+             options.check();
+             return options;
+           })
       .def("with_limits", [](SearchOptions options, py::handle limits) {
         options.limits = each(limits, clamped);
         options.check();
@@ -54,6 +74,12 @@ void bind_decoding(py::module_& module) {
                              [](const Decoding& decoding) { return decoding.question().allow_eos; })
       .def_property_readonly(
           "forced", [](const Decoding& decoding) { return to_array(decoding.question().forced); })
+      .def_property_readonly("banned",
+                             [](const Decoding& decoding) { return decoding.question().banned; })
+      .def_property_readonly("sampling",
+                             [](const Decoding& decoding) { return decoding.question().sampling; })
+      .def_property_readonly("uniforms",
+                             [](const Decoding& decoding) { return decoding.question().uniforms; })
       .def("advance", advance);
 
   py::class_<BeamSearch, Decoding>(module, "BeamSearch")

@@ -1,6 +1,10 @@
 // Decoding as a model sees it: at each step, rows to advance and a question to answer about each.
 #pragma once
 
+#include <algorithm>
+#include <optional>
+
+#include "search/sampling.hpp"
 #include "search/thresholds.hpp"
 
 namespace s2s {
@@ -11,13 +15,21 @@ struct Question {
 
   int k = 1;
   bool allow_eos = true;
-  std::vector<int> forced;  // If any: each row's only candidate, or kFree.
-  Thresholds thresholds;    // If any: the candidates that an answer may leave out.
+  std::vector<int> forced;     // If any: each row's only candidate, or kFree.
+  std::vector<Tokens> banned;  // If any: the tokens that each row may not have, ascending.
+  Thresholds thresholds;       // If any: the candidates that an answer may leave out.
+  // If set, k is 1 and each row's candidate is drawn, with its number from `uniforms`.
+  std::optional<Sampling> sampling;
+  std::vector<double> uniforms;
 
   int forced_token(int row) const { return forced.empty() ? kFree : forced[row]; }
+  std::span<const int> banned_tokens(int row) const {
+    return banned.empty() ? std::span<const int>() : banned[row];
+  }
   bool allows(int row, int token) const {
     if (forced_token(row) != kFree) return token == forced[row];
-    return token != kPad && token != kBos && (allow_eos || token != kEos);
+    return token != kPad && token != kBos && (allow_eos || token != kEos) &&
+           !std::ranges::binary_search(banned_tokens(row), token);
   }
 };
 

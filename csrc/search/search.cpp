@@ -6,6 +6,20 @@
 #include <stdexcept>
 
 namespace s2s {
+namespace {
+
+// The tokens that would complete an n-gram that `tokens` has already, ascending.
+Tokens repeating(const Tokens& tokens, int n) {
+  Tokens found;
+  for (int first = 0; first + n <= int(tokens.size()); ++first)
+    if (std::equal(tokens.end() - (n - 1), tokens.end(), tokens.begin() + first))
+      found.push_back(tokens[first + n - 1]);
+  std::ranges::sort(found);
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  return found;
+}
+
+}  // namespace
 
 BeamSearch::BeamSearch(SearchOptions options, int sentences) : options_(std::move(options)) {
   if (sentences < 0) throw std::invalid_argument("the number of sentences is negative");
@@ -18,6 +32,7 @@ BeamSearch::BeamSearch(SearchOptions options, int sentences) : options_(std::mov
     rows_.add(kBos, sentence, sentence);
   }
   question_.k = options_.beam + (options_.beam > 1);  // One row may supply the whole beam and EOS.
+  question_.sampling = options_.sampling;
   question_.thresholds = {options_.beam, options_.n_best == 1 && options_.length_penalty == 0};
   ask();
 }
@@ -48,7 +63,7 @@ void BeamSearch::rank(int first_row, int end_row, std::span<const Candidate> ans
   const auto offer = [&](int row, int place) {
     const auto [token, logp] = answers[std::size_t(row) * k + place];
     if (!std::isfinite(logp)) return;
-    frontier_.push_back({live_[row].score + logp, row, place, token});
+    frontier_.push_back({live_[row].score + logp, row, place, token, logp});
     std::ranges::push_heap(frontier_, worse);
   };
   ranked_.clear();
@@ -67,9 +82,8 @@ void BeamSearch::rank(int first_row, int end_row, std::span<const Candidate> ans
 void BeamSearch::finish(Sentence& sentence) {
   auto& finished = sentence.finished;
   for (const Extension& extension : ranked_ | std::views::take(options_.beam)) {
-    const bool truncated = extension.token != kEos;
-    if (truncated && step_ < sentence.limit) continue;
-    const Finished entry{extension.score / penalty_, extension.score, extend(extension), truncated};
+    if (extension.token != kEos && step_ < sentence.limit) continue;
+    const Finished entry{extension.score / penalty_, extension.score, extend(extension)};
     const auto beaten = [&](const Finished& other) { return other.penalised < entry.penalised; };
     finished.insert(std::ranges::find_if(finished, beaten), entry);
     if (int(finished.size()) > options_.n_best) finished.pop_back();
@@ -93,8 +107,34 @@ bool BeamSearch::stop(const Sentence& sentence) const {
 // Sets the question about the live rows.
 void BeamSearch::ask() {
   question_.allow_eos = step_ > options_.min_len;
+  if (!options_.prefixes.empty()) ask_for_prefixes();
+  if (options_.no_repeat_ngram > 0) ask_for_no_repeats();
+  if (options_.sampling) ask_for_draws();
+  if (options_.beam > 1 && step_ > 1) set_thresholds();  // A lone row has no rival.
+}
+
+void BeamSearch::ask_for_prefixes() {
+  question_.forced.clear();
+  for (const int sentence : rows_.sentences) {
+    const auto prefix = options_.prefix(sentence);
+    question_.forced.push_back(step_ <= int(prefix.size()) ? prefix[step_ - 1] : Question::kFree);
+  }
+}
+
+void BeamSearch::ask_for_no_repeats() {
+  question_.banned.clear();
+  for (const Live& live : live_)
+    question_.banned.push_back(repeating(read_back(live.node).ids, options_.no_repeat_ngram));
+}
+
+void BeamSearch::ask_for_draws() {
+  question_.uniforms.clear();
+  for (const int sentence : rows_.sentences)
+    question_.uniforms.push_back(uniform(options_.seeds[sentence], step_));
+}
+
+void BeamSearch::set_thresholds() {
   question_.thresholds.clear();
-  if (options_.beam == 1 || step_ == 1) return;  // A lone row has no rival to be pruned by.
   for (int row = 0; row < rows_.size(); ++row) {
     const Sentence& sentence = sentences_[rows_.sentences[row]];
     if (row == 0 || rows_.sentences[row] != rows_.sentences[row - 1])
@@ -104,7 +144,7 @@ void BeamSearch::ask() {
 }
 
 int BeamSearch::extend(const Extension& extension) {
-  nodes_.push_back({live_[extension.row].node, extension.token});
+  nodes_.push_back({live_[extension.row].node, {extension.token, extension.logp}});
   return int(nodes_.size()) - 1;
 }
 
@@ -119,20 +159,25 @@ bool BeamSearch::can_enter_n_best(const Sentence& sentence, const Extension& ext
   return extension.score / sentence.longest_penalty > to_beat(sentence);
 }
 
-Tokens BeamSearch::tokens_of(int last) const {
+// The hypothesis that ends at a node, short of its score.
+Hypothesis BeamSearch::read_back(int last) const {
   int length = 0;
   for (int node = last; node >= 0; node = nodes_[node].previous) ++length;
-  Tokens tokens(length);
-  for (int node = last; node >= 0; node = nodes_[node].previous)
-    tokens[--length] = nodes_[node].token;
-  return tokens;
+  Hypothesis hypothesis{Tokens(length), 0, true, std::vector<float>(length)};
+  for (int node = last; node >= 0; node = nodes_[node].previous) {
+    hypothesis.ids[--length] = nodes_[node].last.token;
+    hypothesis.token_scores[length] = nodes_[node].last.logp;
+  }
+  hypothesis.truncated = last < 0 || nodes_[last].last.token != kEos;
+  if (!hypothesis.truncated) hypothesis.ids.pop_back();
+  return hypothesis;
 }
 
 NBest BeamSearch::n_best(int sentence) const {
   NBest result;
   for (const Finished& entry : sentences_[sentence].finished) {
-    result.push_back({tokens_of(entry.node), entry.score, entry.truncated});
-    if (!entry.truncated) result.back().ids.pop_back();
+    result.push_back(read_back(entry.node));
+    result.back().score = entry.score;
   }
   return result;
 }

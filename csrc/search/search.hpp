@@ -1,4 +1,5 @@
 // Beam search over a batch of sentences. It knows no model; docs/decoding.md states the rule.
+// Sampling is a beam of 1 whose candidate is drawn.
 #pragma once
 
 #include "search/decoding.hpp"
@@ -10,6 +11,7 @@ struct Hypothesis {
   Tokens ids;
   double score;
   bool truncated;
+  std::vector<float> token_scores;  // Of the ids; then of EOS, unless truncated.
 };
 
 using NBest = std::vector<Hypothesis>;
@@ -24,7 +26,8 @@ class BeamSearch final : public Decoding {
 
  private:
   struct Node {  // A hypothesis is its last token and a pointer back.
-    int previous, token;
+    int previous;
+    Candidate last;
   };
   struct Live {
     int node;
@@ -32,12 +35,13 @@ class BeamSearch final : public Decoding {
   };
   struct Extension {
     double score;
-    int row, place, token;  // `place` is among its row's candidates.
+    int row, place;  // `place` is among its row's candidates.
+    int token;
+    float logp;
   };
   struct Finished {
     double penalised, score;
     int node;
-    bool truncated;
   };
   struct Sentence {
     int limit;
@@ -51,10 +55,14 @@ class BeamSearch final : public Decoding {
   bool stop(const Sentence& sentence) const;
 
   void ask();
+  void ask_for_prefixes();
+  void ask_for_no_repeats();
+  void ask_for_draws();
+  void set_thresholds();
   int extend(const Extension& extension);
   double to_beat(const Sentence& sentence) const;
   bool can_enter_n_best(const Sentence& sentence, const Extension& extension) const;
-  Tokens tokens_of(int node) const;
+  Hypothesis read_back(int node) const;
 
   SearchOptions options_;
   double penalty_ = 1;  // At this step's length.

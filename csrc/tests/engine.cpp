@@ -90,6 +90,22 @@ TEST(the_default_precision_rounds_a_base_transformers_sentences_but_no_long_one)
   CHECK(rule.exact_layers(33, 0) && rule.exact_layers(1, 33) && rule.exact_step(33));
 }
 
+TEST(searches_and_samples_keep_to_their_prefixes_and_repeat_no_token) {
+  const RandomModel model(kernels, Precision::screened, 9, 50, 1100);
+  for (const bool sampled : {false, true}) {
+    SearchOptions options{sampled ? 1 : 3, 1, 5, 5, 0, 1};
+    options.prefixes = {{}, {1099, 4}, {7}};
+    if (sampled) options.sampling = Sampling{0.8, 40, 0.9};
+    options.seeds = {1, 2, 3};
+    const std::vector<NBest> found = Engine(2).search(model.call(3, 2), options);
+    for (int s = 0; s < 3; ++s) {
+      const Tokens &ids = found[s][0].ids, &prefix = options.prefixes[s];
+      CHECK(std::set(ids.begin(), ids.end()).size() == 5);
+      CHECK(std::equal(prefix.begin(), prefix.end(), ids.begin()));
+    }
+  }
+}
+
 TEST(threads_run_each_part_once_awake_or_asleep) {
   Pool pool(4);
   int counts[4] = {};

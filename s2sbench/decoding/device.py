@@ -130,16 +130,27 @@ class DeviceBackend(TorchBackend):
         for index, sentences in enumerate(sources):
             self._start(index, sentences)
         while len(decoding):
-            logits = self._logits(decoding)
-            if len(decoding.forced):
-                tokens = torch.tensor(decoding.forced, dtype=torch.int64, device=self._card)[:, None]
-                logp = logits.log_softmax(1).gather(1, tokens)
-            else:
-                tokens, logp = self._top_k(logits, min(decoding.k, logits.size(1)), decoding.allow_eos)
+            tokens, logp = self._answer(decoding, self._logits(decoding))
             logp = logp.cpu()
             if logp.isnan().any():
                 raise UsageError("the model's logits are not finite")
             decoding.advance(tokens.cpu().int().numpy(), logp.numpy())
+
+    def _answer(self, decoding: _core.Decoding, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's candidates. The kernel answers only the plain question."""
+        k, forced, banned = min(decoding.k, logits.size(1)), decoding.forced, decoding.banned
+        if len(forced) and forced.min() >= 0:
+            found = logits.new_zeros(len(logits), 1, dtype=torch.int64), logits.new_zeros(len(logits), 1)
+        elif decoding.sampling:
+            logp = topk.allowed_logp(logits, decoding.allow_eos, banned)
+            found = topk.draw(logp, decoding.sampling, decoding.uniforms)
+        elif any(banned):
+            found = topk.best_of(topk.allowed_logp(logits, decoding.allow_eos, banned), k)
+        else:
+            found = self._top_k(logits, k, decoding.allow_eos)
+        if len(forced) and forced.max() >= 0:
+            return topk.force(*found, logits, torch.from_numpy(forced).to(self._card))
+        return found
 
     def _start(self, index: int, sentences: Sequence[Ids]) -> None:
         """For graphs, spare sentences repeat real ones."""

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from s2sbench._core import Hypothesis
 from s2sbench.data.text import read_lines
-from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 
@@ -30,10 +29,20 @@ class Entry:
         return f"{self.source} ||| {self.text} ||| {self.features} ||| {self.score:.6f} {self.rest}".rstrip()
 
 
-def entries_of(found: Sequence[Sequence[Hypothesis]], target: Vocabulary, first: int) -> list[Entry]:
-    """For the n-best of sources that are numbered from `first`."""
+def spaced(scores: Sequence[float]) -> str:
+    return " ".join(f"{score:.6f}" for score in scores)
+
+
+def entries_of(found: Sequence[Sequence[Hypothesis]], first: int, token_scores: bool = False) -> list[Entry]:
+    """For the n-best of sources that are numbered from `first`. Tokens' scores make a fifth field."""
     return [
-        Entry(number, target.decode(one.ids), f"{_FEATURE} {one.score:.6f}", one.score)
+        Entry(
+            number,
+            one.text,
+            f"{_FEATURE} {one.score:.6f}",
+            one.score,
+            f"||| {spaced(one.token_scores)}" if token_scores else "",
+        )
         for number, n_best in enumerate(found, first)
         for one in n_best
     ]

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from s2sbench import _core
 from s2sbench.decoding import copying, screening
-from s2sbench.decoding.backend import Backend, Ids, Sources, turn_for
+from s2sbench.decoding import prefixes as prefixing
+from s2sbench.decoding.backend import Backend, Found, Ids, Sources, turn_for
 from s2sbench.decoding.lengths import length_limit
+from s2sbench.decoding.sampling import Seeds, sample_count
 from s2sbench.errors import UsageError
 from s2sbench.plugins.variant import Transform
 from s2sbench.settings import DEFAULT_BATCH, DEFAULT_BEAM
@@ -19,6 +21,10 @@ from s2sbench.store.models import ModelConfig
 def _check_texts(texts: Sequence[str]) -> None:
     if isinstance(texts, str):
         raise UsageError("pass a list of sentences, not one string.")
+
+
+def _repeated(items: Sequence[Ids], times: int) -> list[Ids]:
+    return [item for item in items for _ in range(times)]
 
 
 class Translator:
@@ -62,55 +68,100 @@ class Translator:
             raise UsageError("an ensemble reads one list of ids for each member, as source_ids gives them.")
         return [[source[member] for source in ids] for member in range(len(self.configs))]
 
-    def _limits(self, sources: Sources) -> list[int]:
+    def _limits(self, sources: Sources, prefixes: list[Ids]) -> list[int]:
         """Each sentence's default limit: the highest that any member gives it."""
         if len(sources) == 1:
-            return list(map(self._limit_of[0], map(len, sources[0])))
-        by_member = [map(limit, map(len, own)) for limit, own in zip(self._limit_of, sources, strict=True)]
-        return list(map(max, *by_member))
+            limits = map(self._limit_of[0], map(len, sources[0]))
+        else:
+            pairs = zip(self._limit_of, sources, strict=True)
+            limits = map(max, *[map(limit, map(len, own)) for limit, own in pairs])
+        return list(map(prefixing.with_room, limits, prefixes) if prefixes else limits)
 
     def search(
         self,
         ids: Sequence[Any],
-        beam: int = DEFAULT_BEAM,
+        beam: int | None = None,
         n_best: int = 1,
         batch_size: int = DEFAULT_BATCH,
         max_len: int | None = None,
         min_len: int = 0,
         length_penalty: float = 0.0,
-    ) -> list[list[_core.Hypothesis]]:
-        """For each source, its `n_best` hypotheses, the best first.
+        no_repeat_ngram: int = 0,
+        prefixes: prefixing.Prefixes | None = None,
+        sample: bool = False,
+        temperature: float = 1.0,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        seed: int | Seeds | None = None,
+    ) -> Found:
+        """For each source, its `n_best` hypotheses: the best first, or with `sample` as they were drawn.
 
-        Without `max_len`, a long source may have a longer output than the model's own `max_len`.
+        The default beam is 5. Without `max_len`, a long source may have a longer output than the model's
+        own `max_len`. docs/decoding.md explains the other options.
         """
-        sources = self._by_member(ids)
-        limits = (self._limits(sources) or [self.max_len]) if max_len is None else [max_len]
+        sources, starts = self._by_member(ids), self._prefix_ids(prefixes, len(ids))
+        if sample:  # Each sample is a sentence of its own, with a beam of 1.
+            samples, beam, n_best = sample_count(beam, n_best, length_penalty), 1, 1
+            sources, starts = [_repeated(own, samples) for own in sources], _repeated(starts, samples)
+        elif temperature != 1 or top_k != 0 or top_p != 1:
+            raise UsageError("temperature, top_k and top_p shape samples. Add --sample, or sample=True.")
+
+        limits = (self._limits(sources, starts) or [self.max_len]) if max_len is None else [max_len]
+        beam = DEFAULT_BEAM if beam is None else beam
         options = _core.SearchOptions(beam, n_best, min_len, min(limits), length_penalty)
         if len(limits) > 1:
             options = options.with_limits(limits)
+        if no_repeat_ngram or starts:
+            options = options.with_constraints(no_repeat_ngram, starts)
+        if not sample:
+            return self._run(sources, starts, options, batch_size)
+
+        seeds = (seed if isinstance(seed, Seeds) else Seeds(seed)).take(sources[0])
+        options = options.with_sampling(_core.Sampling(temperature, top_k, top_p), seeds)
+        drawn = [only for (only,) in self._run(sources, starts, options, batch_size)]
+        return [drawn[first : first + samples] for first in range(0, len(drawn), samples)]
+
+    def _prefix_ids(self, prefixes: prefixing.Prefixes | None, sources: int) -> list[Ids]:
+        if prefixes is None:
+            return []
+        prefixing.check_count(prefixes, sources)
+        return [prefixing.target_ids(prefix, self.target) for prefix in prefixes]
+
+    def _run(
+        self, sources: Sources, prefixes: list[Ids], options: _core.SearchOptions, batch_size: int
+    ) -> Found:
         found = self.engine.search(sources, options, batch_size, self.precision)
+        if not all(found):
+            raise UsageError(
+                "a source has no possible output. Lower min_len, raise no_repeat_ngram, or change its prefix."
+            )
         if self.engine.copiers:
             copying.fill_unknowns(found, sources, self.engine, self.configs)
+        if prefixes:
+            prefixing.restore_unknowns(found, prefixes)
+        _core.give_text(found, self.target.decode)
         return found
 
-    def search_texts(
-        self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any
-    ) -> list[list[_core.Hypothesis]]:
+    def search_texts(self, texts: Sequence[str], beam: int | None = None, **options: Any) -> Found:
         """`search` for texts. A blank text is not decoded: it has one hypothesis, empty and of score 0."""
         _check_texts(texts)
         filled = [text for text in texts if text and not text.isspace()]
-        found = self.search(self.source_ids(filled), beam, **options)
         if len(filled) == len(texts):
-            return found
-        remaining = iter(found)
-        return [next(remaining) if text.strip() else [_core.Hypothesis(([], 0.0, False))] for text in texts]
+            return self.search(self.source_ids(texts), beam, **options)
+        if (prefixes := options.get("prefixes")) is not None:
+            prefixing.check_count(prefixes, len(texts))
+            options["prefixes"] = [
+                prefix for text, prefix in zip(texts, prefixes, strict=True) if text.strip()
+            ]
+        found = iter(self.search(self.source_ids(filled), beam, **options))
+        return [next(found) if text.strip() else [_core.Hypothesis(([], 0.0, False, ""))] for text in texts]
 
-    def translate(self, texts: Sequence[str], beam: int = DEFAULT_BEAM, **options: Any) -> list[str]:
+    def translate(self, texts: Sequence[str], beam: int | None = None, **options: Any) -> list[str]:
         """The best output for each text; a blank text gives a blank. `options` are those of `search`."""
         if options.get("n_best", 1) != 1:
             raise UsageError(
                 "translate gives one output for each text. For more, call "
-                "model.search(model.source_ids(texts), n_best=N), and model.target.decode on each one's ids."
+                "model.search(model.source_ids(texts), n_best=N), and read each one's .text."
             )
         return [self.target.decode(best[0].ids) for best in self.search_texts(texts, beam, **options)]
 
@@ -118,6 +169,12 @@ class Translator:
         self, sources: Sequence[str], targets: Sequence[str], batch_size: int = DEFAULT_BATCH
     ) -> list[float]:
         """The log-probability of each target, EOS included. Each distinct source is encoded once."""
+        return list(map(sum, self.token_scores(sources, targets, batch_size)))
+
+    def token_scores(
+        self, sources: Sequence[str], targets: Sequence[str], batch_size: int = DEFAULT_BATCH
+    ) -> list[list[float]]:
+        """For each target, the log-probability of each of its tokens and then of EOS."""
         _check_texts(sources)
         _check_texts(targets)
         if len(sources) != len(targets):
@@ -128,7 +185,7 @@ class Translator:
         ids = self._by_member(self.source_ids(list(groups)))
         scores = self.engine.score(ids, list(groups.values()), batch_size, self.precision)
         remaining = dict(zip(groups, map(iter, scores), strict=True))
-        return [sum(next(remaining[source])) for source in sources]
+        return [next(remaining[source]) for source in sources]
 
     def encode(self, texts: Sequence[str]) -> NDArray[Any]:
         """Sentence vectors [len(texts), hidden]: the top encoder layer's final h, or its mean output."""
