@@ -28,11 +28,8 @@ if(NOT xsimd_FOUND)
     OUTPUT_VARIABLE xsimd_INCLUDE_DIRS OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
-add_library(engine STATIC
-  csrc/kernels/dispatch.cpp csrc/search/forcing.cpp csrc/search/options.cpp
-  csrc/search/sampling.cpp csrc/search/search.cpp csrc/search/thresholds.cpp
-  csrc/engine/engine.cpp csrc/engine/head.cpp csrc/engine/matrix.cpp csrc/engine/pool.cpp
-  csrc/engine/projection.cpp csrc/engine/screen.cpp csrc/engine/stack.cpp csrc/engine/stepper.cpp)
+file(GLOB sources CONFIGURE_DEPENDS csrc/engine/*.cpp csrc/search/*.cpp)
+add_library(engine STATIC csrc/kernels/dispatch.cpp ${sources})
 target_link_libraries(engine PUBLIC Threads::Threads)
 
 function(add_kernels name)

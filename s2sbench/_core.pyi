@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
 _Groups: TypeAlias = Sequence[Sequence[Sequence[int]]]
-_Stack: TypeAlias = tuple[_Array, Sequence[Sequence[_Array]]]
 _Found: TypeAlias = list[list[Hypothesis]]
 _Scores: TypeAlias = list[list[list[float]]]
 
@@ -74,16 +73,12 @@ class TeacherForcing(Decoding):
     def scores(self) -> _Scores: ...
 
 class Model:
+    source_vocabulary: int
+    vocabulary: int
+    copies: bool
     recurrent: bool
     def __init__(
-        self,
-        isa: str,
-        precision: str,
-        cell: str,
-        encoder: _Stack,
-        decoder: _Stack,
-        output: tuple[_Array, _Array],
-        /,
+        self, isa: str, precision: str, words: _Array, arrays: Sequence[_Array], head: Sequence[_Array], /
     ) -> None: ...
 
 class Projection:
@@ -114,6 +109,7 @@ class Workspace:
         /,
     ) -> _Scores: ...
     def encode(self, models: tuple[Model, ...], sources: _Groups, /) -> _Array: ...
+    def attend(self, models: tuple[Model, ...], sources: _Groups, target: Sequence[int], /) -> _Array: ...
     def bind(
         self, members: tuple[Projection, ...], contexts: Sequence[_Array], precision: str, /
     ) -> None: ...

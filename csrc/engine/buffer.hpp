@@ -3,9 +3,12 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <utility>
+#include <vector>
 
 namespace s2s {
 
@@ -45,6 +48,31 @@ class Buffer {
 
   std::unique_ptr<T, Free> data_;
   std::size_t capacity_ = 0;
+};
+
+// Memory that stays where it is until all of it is cleared.
+template <class T>
+class Arena {
+ public:
+  T* take(std::size_t n) {
+    n = round_up<std::size_t>(n, 64 / sizeof(T));
+    if (n > left_) {
+      if (used_ == chunks_.size()) chunks_.emplace_back();
+      left_ = std::max(n, kChunk);
+      next_ = chunks_[used_++].reserve(left_);
+    }
+    left_ -= n;
+    return std::exchange(next_, next_ + n);
+  }
+
+  void clear() { used_ = left_ = 0; }
+
+ private:
+  static constexpr std::size_t kChunk = (4 << 20) / sizeof(T);
+
+  std::vector<Buffer<T>> chunks_;
+  std::size_t used_ = 0, left_ = 0;
+  T* next_ = nullptr;
 };
 
 }  // namespace s2s

@@ -74,19 +74,18 @@ class Engine::Worker {
     if (lane.steppers.size() < call.models.size()) lane.steppers.resize(call.models.size());
   }
 
-  void encode(const Batch& batch) const {
+  void start(const Batch& batch, Purpose purpose) const {
     for (int m = 0; m < members(); ++m) {
       lane_.sources.clear();
       for (const int s : batch.sentences) lane_.sources.push_back(&call_.sources[m][s]);
-      lane_.steppers[m].use(*call_.models[m]);
-      lane_.steppers[m].start(team_, lane_.sources, batch.exact, rule_.longest_rounded_recurrence(),
-                              interrupt_);
+      lane_.steppers[m].start(team_, call_.models[m]->network, purpose, lane_.sources, batch.exact,
+                              rule_.longest_rounded_recurrence(), interrupt_);
     }
   }
 
   // Leaves live the rows whose sentences must start again, with exact layers.
   void decode(const Batch& batch, Decoding& decoding) const {
-    encode(batch);
+    start(batch, Purpose::decode);
     lane_.outputs.clear();
     for (const Model* model : call_.models) lane_.outputs.push_back(&model->output);
     lane_.head.reset(lane_.outputs);
@@ -106,7 +105,19 @@ class Engine::Worker {
     if (!again.empty()) this->search({again, true}, options, found);
   }
 
-  const float* sentence_vector(int i) const { return lane_.steppers[0].sentence_vector(i); }
+  const float* sentence_vector(int i) const { return lane_.steppers[0].by_sentence()[i]; }
+
+  // Appends the first model's attention weights, for each step of one target.
+  void attend(const Batch& batch, const Tokens& target, std::vector<float>& weights) const {
+    start(batch, Purpose::attend);
+    Stepper& stepper = lane_.steppers[0];
+    const std::size_t width = std::max(1, source_length(call_, 0));
+    for (std::size_t t = 0; t < target.size(); ++t) {
+      interrupt_();
+      stepper.step(team_, {{t ? target[t - 1] : kBos}, {0}, {0}}, true, interrupt_);
+      weights.insert(weights.end(), stepper.by_row()[0], stepper.by_row()[0] + width);
+    }
+  }
 
  private:
   int members() const { return int(call_.models.size()); }
@@ -115,9 +126,9 @@ class Engine::Worker {
     const bool exact = rule_.exact_step(decoding.step());
     for (int m = 0; m < members(); ++m) {
       Stepper& stepper = lane_.steppers[m];
-      stepper.step(team_, decoding.rows(), exact || batch.exact);
-      lane_.head.run(m).contexts = stepper.contexts();
-      lane_.head.run(m).features = stepper.features();
+      stepper.step(team_, decoding.rows(), exact || batch.exact, interrupt_);
+      lane_.head.run(m).contexts = stepper.by_sentence();
+      lane_.head.run(m).features = stepper.by_row();
     }
     decoding.advance(
         lane_.head.answer(team_, decoding.rows().sentences, decoding.question(), exact));
@@ -245,11 +256,23 @@ std::vector<float> Engine::encode(const Call& call) {
   std::vector<float> vectors(count * hidden);
   const auto always = [](int) { return true; };
   for_each_batch(call, 1, always, [&](const Worker& worker, const Batch& batch) {
-    worker.encode(batch);
+    worker.start(batch, Purpose::encode);
     for (int i = 0; i < int(batch.sentences.size()); ++i)
       std::copy_n(worker.sentence_vector(i), hidden, &vectors[batch.sentences[i] * hidden]);
   });
   return vectors;
+}
+
+std::vector<float> Engine::attend(const Call& call, const Tokens& target) {
+  if (checked_count(call) != 1 || call.models.size() != 1 ||
+      call.models[0]->network.program.attention.value < 0)
+    throw std::invalid_argument("expected one source, and one model that copies");
+  std::vector<float> weights;
+  const auto always = [](int) { return true; };
+  for_each_batch(call, 1, always, [&](const Worker& worker, const Batch& batch) {
+    worker.attend(batch, target, weights);
+  });
+  return weights;
 }
 
 Work Engine::take_work() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/head.hpp"
+#include "engine/model.hpp"
 #include "engine/precision.hpp"
 #include "engine/stepper.hpp"
 #include "search/forcing.hpp"
@@ -28,6 +29,8 @@ class Engine {
   std::vector<Scores> score(const Call& call, const std::vector<std::vector<Tokens>>& targets);
   // The first model's sentence vectors, [sentence][hidden].
   std::vector<float> encode(const Call& call);
+  // The weights [target][source] by which a model that copies writes this target.
+  std::vector<float> attend(const Call& call, const Tokens& target);
 
   Team team() { return {pool_, scratch_}; }
   Work take_work();

@@ -58,12 +58,12 @@ Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, co
   }
 }
 
-std::size_t Matrix::multiply(const Operand& x, int begin, int end, float* out,
-                             std::size_t stride) const {
+std::size_t Matrix::multiply(const Operand& x, int begin, int end, float* out, std::size_t stride,
+                             Finish finish) const {
   const int filled = (depth_ + per_word(format_) - 1) / per_word(format_);
   kernels_->multiply({format_, x.rows_, words_, begin, end, filled, x.data_.data(),
-                      x.rounding_.data(), data_.data(), scales_.data(), x.base.data(), out,
-                      stride});
+                      x.rounding_.data(), data_.data(), scales_.data(), x.base.data(), out, stride,
+                      finish});
   return std::size_t(x.rows_) * (end - begin) * depth_;
 }
 

@@ -59,7 +59,8 @@ class Matrix {
 
   void prepare(Operand& x, int rows) const { x.reset(*kernels_, format_, depth_, rows); }
   // Writes columns [begin, end) to the start of each row of `out`. Returns the multiply-adds done.
-  std::size_t multiply(const Operand& x, int begin, int end, float* out, std::size_t stride) const;
+  std::size_t multiply(const Operand& x, int begin, int end, float* out, std::size_t stride,
+                       Finish finish = {}) const;
   // No column's product with this row is further than this from its unrounded value.
   float error_bound(const Rounding& row) const;
 

@@ -1,54 +1,57 @@
-// One model on one batch: encodes the sources, then steps the decoder, short of its output layer.
+// Takes a batch through a network: its start, then step after step.
 #pragma once
 
-#include "engine/projection.hpp"
-#include "engine/stack.hpp"
+#include "engine/linear.hpp"
+#include "engine/network.hpp"
+#include "engine/recurrent.hpp"
+#include "search/rows.hpp"
 
 namespace s2s {
 
-struct Model {
-  // Throws std::invalid_argument unless the parts fit together.
-  Model(Stack encoder, Stack decoder, Projection output);
-
-  // Whether its step carries state that could amplify errors.
-  bool recurrent() const { return true; }
-  int source_vocabulary() const { return encoder.vocabulary(); }
-  int vector_width() const { return encoder.hidden(); }
-
-  Stack encoder, decoder;
-  Projection output;
-};
-
-using Interrupt = std::function<void()>;  // Called between steps; throws to abandon the batch.
-
-// Keeps its memory from batch to batch, whatever the model. `exact` means products in fp32.
+// Its memory only grows, and serves batch after batch, of any network.
 class Stepper {
  public:
-  void use(const Model& model) { model_ = &model; }
-  // Starts a batch. A recurrent layer reads a source longer than `longest_rounded_recurrence` in
-  // fp32. Neighbours that begin alike share those steps, so a sorted batch is cheaper.
-  void start(const Team& team, std::span<const Tokens* const> sources, bool exact,
-             int longest_rounded_recurrence, const Interrupt& interrupt);
-  void step(const Team& team, const Rows& rows, bool exact);
+  // A recurrent encoder reads a source of more than `longest_rounded` tokens exactly. A batch that
+  // is sorted by length, and then by tokens, is the cheapest.
+  void start(const Team& team, const Network& network, Purpose purpose,
+             std::span<const Tokens* const> sources, bool exact, int longest_rounded,
+             const Interrupt& interrupt);
+  void step(const Team& team, const Rows& rows, bool exact, const Interrupt& interrupt);
+  // For each sentence: its context to decode, or its vector to encode.
+  std::span<const float* const> by_sentence() const { return by_sentence_; }
+  // For each row of the last step: its features to decode, or its weights to attend.
+  std::span<const float* const> by_row() const { return by_row_; }
 
-  // The top encoder layer's final h.
-  const float* sentence_vector(int sentence) const { return contexts_[sentence]; }
-  // What the output layer reads: of each sentence, and of each row that was stepped last.
-  std::span<const float* const> contexts() const { return contexts_; }
-  std::span<const float* const> features() const { return features_; }
+  // For a network that computes its constants.
+  void attach(const Network& network);
+  void execute(const Team& team, int op, bool exact, const Interrupt& interrupt);
+  const Frame& frame() const { return frame_; }
+  std::vector<Buffer<float>> take_buffers() { return std::move(buffers_); }
 
  private:
-  void read_chosen(const Team& team, std::span<const Tokens* const> sources,
-                   const Interrupt& interrupt);
+  std::vector<Item>& items(Domain domain) { return frame_.items[int(domain)]; }
+  void read(const Slice& result, Domain domain, std::vector<const float*>& places) const;
+  void take_sources(std::span<const Tokens* const> sources);
+  void take_rows(const Rows& rows);
+  void carry_state();
+  void extend_ancestry(const Rows& rows);
+  void check_limits(Domain domain);
+  void allocate(int value);
 
-  const Model* model_ = nullptr;
-  StackRun encoder_, decoder_;
-  bool bound_ = false;  // Whether the decoder has its constants.
-  Buffer<float> context_values_;
-  std::vector<const float*> contexts_, features_;
-  std::vector<int> chosen_;  // The sentences that the encoder reads together.
-  Rows prefixes_;
-  std::vector<int> prefix_of_;
+  const Network* network_ = nullptr;
+  Purpose purpose_ = Purpose::decode;
+  int longest_rounded_ = 0, steps_ = 0, rows_so_far_ = 0;
+  bool has_history_ = false;
+  Frame frame_;
+  std::vector<Buffer<float>> buffers_;
+  std::vector<const float*> by_sentence_, by_row_;
+  Buffer<float> sources_, tokens_;
+  Arena<float> histories_;
+  std::vector<int> parents_;   // This step's, once each.
+  std::vector<int> place_of_;  // Where a parent stands among them.
+  std::vector<int> old_ancestry_;
+  Linear linear_;
+  Recurrent recurrent_;
 };
 
 }  // namespace s2s

@@ -8,6 +8,8 @@
 
 namespace s2s {
 
+using Interrupt = std::function<void()>;  // Called now and then; throws to abandon the batch.
+
 // What the engine really executed.
 struct Work {
   std::size_t multiply_adds[3] = {};  // By Format.
@@ -15,14 +17,15 @@ struct Work {
 };
 
 struct alignas(64) Scratch {
-  Operand input, recurrent;
-  Buffer<float> input_gates, recurrent_gates, values;
+  Operand input;
+  Buffer<float> gates, values;
+  Buffer<const float*> lines;
   Buffer<int> likely, possible;
   Work work;
 
   void multiply(const Matrix& matrix, const Operand& x, int begin, int end, float* out,
-                std::size_t stride) {
-    work.multiply_adds[int(matrix.format())] += matrix.multiply(x, begin, end, out, stride);
+                std::size_t stride, Finish finish = {}) {
+    work.multiply_adds[int(matrix.format())] += matrix.multiply(x, begin, end, out, stride, finish);
   }
 };
 

@@ -24,36 +24,42 @@ S2S_INLINE Floats gated_tanh(Floats gate, Floats x) {
   return (1.f - e) / ((1.f + e) * (1.f + decay(gate)));
 }
 
-template <Cell kind, int gates>
-void step_cell(const CellStep step) {
-  for (int unit = 0; unit < step.units; unit += kWidth) {
-    const int at = unit / kLanes * kLanes * gates + unit % kLanes;
-    const auto input = [&](int gate) {
-      const Floats x = load(step.input + at + gate * kLanes);
-      return step.constant ? x + load(step.constant + at + gate * kLanes) : x;
-    };
-    const auto recurrent = [&](int gate) { return load(step.recurrent + at + gate * kLanes); };
-    const auto sum = [&](int gate) { return input(gate) + recurrent(gate); };
-    Floats h;
-    if constexpr (kind == Cell::lstm) {
-      const Floats written = gated_tanh(sum(0), sum(2));
-      const Floats c = xsimd::fma(sigmoid(sum(1)), load(step.previous + unit), written);
-      c.store_unaligned(step.c + unit);
-      h = gated_tanh(sum(3), c);
-    } else if constexpr (kind == Cell::gru) {
-      const Floats fresh = tanh(xsimd::fma(sigmoid(sum(0)), recurrent(2), input(2)));
-      h = xsimd::fma(sigmoid(sum(1)), load(step.previous + unit) - fresh, fresh);
-    } else {
-      h = tanh(sum(0));
-    }
-    h.store_unaligned(step.h + unit);
+// One vector of units, of which `count` are real.
+template <Cell kind>
+S2S_INLINE void step_units(const CellStep& step, const float* products, int unit, int count) {
+  const auto input = [&](int gate) {
+    const Floats x = load(step.input + gate * step.input_gate + unit, count);
+    return step.addend ? x + load(step.addend + gate * step.addend_gate + unit, count) : x;
+  };
+  const auto recurrent = [&](int gate) { return load(products + gate * kLanes); };
+  const auto sum = [&](int gate) { return input(gate) + recurrent(gate); };
+  Floats h;
+  if constexpr (kind == Cell::lstm) {
+    const Floats written = gated_tanh(sum(0), sum(2));
+    const Floats c = xsimd::fma(sigmoid(sum(1)), load(step.previous + unit, count), written);
+    store(c, step.c + unit, count);
+    h = gated_tanh(sum(3), c);
+  } else if constexpr (kind == Cell::gru) {
+    const Floats fresh = tanh(xsimd::fma(sigmoid(sum(0)), recurrent(2), input(2)));
+    h = xsimd::fma(sigmoid(sum(1)), load(step.previous + unit, count) - fresh, fresh);
+  } else {
+    h = tanh(sum(0));
   }
+  store(h, step.h + unit, count);
 }
 
-void cell(Cell kind, const CellStep& step) {
-  if (kind == Cell::lstm) step_cell<Cell::lstm, 4>(step);
-  if (kind == Cell::gru) step_cell<Cell::gru, 3>(step);
-  if (kind == Cell::rnn) step_cell<Cell::rnn, 1>(step);
+template <Cell kind, int gates>
+[[gnu::flatten]] void step_cell(const CellStep step, const float* products, int begin, int end) {
+  by_vectors(end - begin, [&](int at, int count) {
+    step_units<kind>(step, products + at / kLanes * kLanes * gates + at % kLanes, begin + at,
+                     count);
+  });
+}
+
+void cell(Cell kind, const CellStep& step, const float* products, int begin, int end) {
+  if (kind == Cell::lstm) step_cell<Cell::lstm, 4>(step, products, begin, end);
+  if (kind == Cell::gru) step_cell<Cell::gru, 3>(step, products, begin, end);
+  if (kind == Cell::rnn) step_cell<Cell::rnn, 1>(step, products, begin, end);
 }
 
 }  // namespace

@@ -1,12 +1,16 @@
 // Compiled once per instruction set; each object exports its table and nothing else.
+#include "kernels/along.hpp"
 #include "kernels/cells.hpp"
+#include "kernels/contract.hpp"
 #include "kernels/logits.hpp"
+#include "kernels/maps.hpp"
 #include "kernels/multiply.hpp"
 
 namespace s2s {
 
 extern const Kernels S2S_TABLE;
-const Kernels S2S_TABLE = {S2S_NAME, kPanel, kBiasedBytes, kFastShorts, quantise, multiply,
-                           cell,     mass,   kth_largest,  select,      dot};
+const Kernels S2S_TABLE = {S2S_NAME, kPanel, kBiasedBytes, kFastShorts, map,
+                           along,    dots,   blend,        cell,        quantise,
+                           multiply, mass,   kth_largest,  select,      dot};
 
 }  // namespace s2s

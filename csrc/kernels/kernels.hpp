@@ -12,7 +12,27 @@ inline constexpr int kColumns = 64;     // Matrix columns are padded to this man
 inline constexpr int kShortSpan = 128;  // i16 products are summed in 32 bits over this many terms.
 
 enum class Format { f32, i16, i8 };
-enum class Cell { lstm, gru, rnn };
+
+// Stored programs hold these by number.
+enum class Cell { lstm, gru, rnn, count };
+// clang-format off
+enum class Map {
+  copy, relu, tanh, sigmoid, gelu, erf, exp, log, sqrt, sin, cos, abs, floor, trunc, round,
+  add, sub, mul, div, max, min, pow, eq, lt, le, where, count
+};
+// clang-format on
+// The first two give one number for a row.
+enum class Along {
+  sum,
+  max,
+  softmax,
+  log_softmax,
+  layer_norm,
+  rms_norm,
+  cumsum,
+  logcumsumexp,
+  count
+};
 
 // What rounding did to one row: row ≈ scale × integers.
 struct Rounding {
@@ -20,6 +40,12 @@ struct Rounding {
   float norm = 0;        // ‖row‖₂
   float error = 0;       // ‖row − scale × integers‖₂
   std::int32_t sum = 0;  // Σ integers
+};
+
+// What else a product does to its outputs.
+struct Finish {
+  const float* bias = nullptr;  // If any: by column.
+  bool relu = false;
 };
 
 // out[r][c − begin] = x[r] · weights[c] + base[r][c], for c in [begin, end).
@@ -35,17 +61,40 @@ struct Product {
   const float* const* base;     // [rows]
   float* out;
   std::size_t out_stride;
+  Finish finish = {};
 };
 
-// One row's step over `units` hidden units. Gates lie as [units / kLanes][gate][kLanes].
+// One row's step. Each pointer is to unit 0; the first two have one gate after another.
 struct CellStep {
   const float* input;
-  const float* constant;  // Added to `input`; may be null.
-  const float* recurrent;
+  const float* addend;  // To `input`; may be null.
+  std::ptrdiff_t input_gate, addend_gate;
   const float* previous;  // c for an LSTM, h otherwise.
   float* h;
   float* c;
-  int units;
+};
+
+// Numbers in two dimensions. Either stride may be 0, or negative.
+struct Strip {
+  float* data;
+  std::ptrdiff_t row, step;
+};
+
+// The result and up to three operands. For an Along, they lie consecutively in each row.
+struct Block {
+  int rows, n;
+  float scalar;
+  Strip operands[4];
+};
+
+// out[g][n] = scale × Σₖ a[g][k] × b[g][n][k]. Group g's b begins offset + g × group_step into each
+// of `lines`: one line for each n in `dots`, and one for each k in `blend`.
+struct Contraction {
+  int groups, n, k;
+  float scale;
+  Strip out, a;
+  const float* const* lines;
+  std::ptrdiff_t offset, group_step;
 };
 
 // A run of logits: its maximum, and Σ exp(logit − max).
@@ -59,11 +108,17 @@ struct Kernels {
   bool biased_bytes;  // i8 weights are stored plus 128.
   bool fast_shorts;   // i16 products outrun f32 ones.
 
+  void (*map)(Map function, const Block& block);
+  void (*along)(Along function, const Block& block);
+  void (*dots)(const Contraction& contraction);
+  void (*blend)(const Contraction& contraction);
+  // Units [begin, end). `products` has their recurrent share, as [units / kLanes][gate][kLanes].
+  void (*cell)(Cell cell, const CellStep& step, const float* products, int begin, int end);
+
   // Below, `n` is a multiple of kLanes, except in `dot`.
   // The step between integers is `stretch` ≥ 1 times the finest that fits.
   Rounding (*quantise)(const float* row, int n, Format format, float stretch, std::int32_t* out);
   void (*multiply)(const Product& product);
-  void (*cell)(Cell cell, const CellStep& step);
   // Also writes kLanes maxima: number i is that of the logits at i modulo kLanes.
   Mass (*mass)(const float* logits, int n, float* lane_maxima);
   // The k-th largest distinct value, or `floor` if that is larger.

@@ -117,6 +117,8 @@ S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int 
   } while (++k < std::size_t(last));
 
   const float* scales = p.scales + column;
+  const float* bias = first == 0 && p.finish.bias ? p.finish.bias + column : nullptr;
+  const bool rectify = last == p.filled && p.finish.relu;
 #pragma GCC unroll 8
   for (int r = 0; r < R; ++r) {
     float* out = p.out + (row + r) * p.out_stride + (column - p.begin);
@@ -125,7 +127,9 @@ S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int 
 #pragma GCC unroll 4
     for (int v = 0; v < kTileVectors; ++v) {
       const int at = v * kWidth;
-      rescale<F>(sums[r][v], scales + at, scale, load(base + at)).store_unaligned(out + at);
+      const Floats start = bias ? load(base + at) + load(bias + at) : load(base + at);
+      const Floats y = rescale<F>(sums[r][v], scales + at, scale, start);
+      (rectify ? relu(y) : y).store_unaligned(out + at);
     }
   }
 }

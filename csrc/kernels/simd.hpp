@@ -91,6 +91,42 @@ S2S_INLINE Words dot_bytes(Words sum, int32x4_t w, int32x4_t x) {
 
 S2S_INLINE Floats load(const float* from) { return Floats::load_unaligned(from); }
 
+S2S_INLINE int within(int count) { return count < kWidth ? count : kWidth; }
+
+// The first `count` lanes only: no memory beyond them is touched.
+S2S_INLINE Floats load(const float* from, int count, float padding = 0) {
+  if (count == kWidth) return load(from);
+#if defined(__AVX512F__)
+  return _mm512_mask_loadu_ps(Floats(padding), __mmask16((1u << count) - 1), from);
+#else
+  float values[kWidth];
+  for (int i = 0; i < kWidth; ++i) values[i] = i < count ? from[i] : padding;
+  return load(values);
+#endif
+}
+
+S2S_INLINE void store(Floats x, float* to, int count) {
+  if (count == kWidth) return x.store_unaligned(to);
+#if defined(__AVX512F__)
+  _mm512_mask_storeu_ps(to, __mmask16((1u << count) - 1), x);
+#else
+  float values[kWidth];
+  x.store_unaligned(values);
+  for (int i = 0; i < kWidth; ++i)
+    if (i < count) to[i] = values[i];
+#endif
+}
+
+// Calls visit(at, count) for each vector of n numbers. Only the last may be short.
+template <class Visit>
+S2S_INLINE void by_vectors(int n, Visit visit) {
+  int at = 0;
+  for (; at + kWidth <= n; at += kWidth) visit(at, kWidth);
+  if (at < n) visit(at, n - at);
+}
+
+S2S_INLINE Floats relu(Floats x) { return xsimd::select(x < 0.f, Floats(0.f), x); }
+
 // eˣ for |x| ≤ 87, to a relative 2e-7 × (1 + |x|).
 S2S_INLINE Floats exponential(Floats x) {
   const Floats log2e(1.44269504f), shift(12582912.f);  // Adding 1.5 × 2²³ rounds to an integer.

@@ -1,7 +1,7 @@
 // Models and output layers as Python holds them.
 #pragma once
 
-#include "engine/stepper.hpp"
+#include "engine/model.hpp"
 #include "python/convert.hpp"
 
 namespace s2s::python {

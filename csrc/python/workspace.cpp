@@ -43,6 +43,13 @@ class Workspace {
         vectors.data());
   }
 
+  Floats attend(const py::tuple& models, py::handle sources, py::handle target) {
+    const Call call = make_call(models, sources, 1, Precision::fp32);
+    const Tokens tokens = tokens_from(target);
+    const std::vector<float> weights = unlocked([&] { return engine_.attend(call, tokens); });
+    return Floats(py::ssize_t(weights.size()), weights.data());
+  }
+
   // Starts a batch for `answer`. contexts[m] is [sentences, member m's context width].
   void bind(const py::tuple& members, const std::vector<Floats>& contexts,
             std::string_view precision) {
@@ -149,6 +156,7 @@ void bind_workspace(py::module_& module) {
       .def("search", &Workspace::search)
       .def("score", &Workspace::score)
       .def("encode", &Workspace::encode)
+      .def("attend", &Workspace::attend)
       .def("bind", &Workspace::bind)
       .def("answer", &Workspace::answer)
       .def("take_work", &Workspace::take_work);

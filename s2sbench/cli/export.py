@@ -13,7 +13,9 @@ def command(
 ) -> None:
     """Write a model as one TorchScript file that needs neither its plugins nor s2sbench."""
     from s2sbench.decoding.export import export
-    from s2sbench.decoding.loading import open_member
+    from s2sbench.decoding.loading import open_member, program_of
     from s2sbench.plugins.plugin import parse_plugins
 
-    export(open_member(model, parse_plugins(plugins)), output)
+    member = open_member(model, parse_plugins(plugins))
+    program_of(member)  # The export holds it too.
+    export(member, output)

@@ -15,11 +15,11 @@ from s2sbench import scripting
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import BOS, SPECIAL_IDS
 from s2sbench.decoding.lengths import length_limit
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.members import Member
 from s2sbench.errors import UsageError
 from s2sbench.models.seq2seq import Seq2Seq, restore_model, weights_of
 from s2sbench.plugins.plugin import Plugin
-from s2sbench.store import files
+from s2sbench.store import files, programs
 from s2sbench.store.models import ModelConfig, check_weights
 
 
@@ -94,7 +94,10 @@ def _check(exported: Any, model: Seq2Seq, member: Member) -> None:
 def export(member: Member, path: Path) -> None:
     model = restore_model(member.config, member.weights)
     scripted = scripting.script(Exported(model, member.config), member.config.variant.name)
-    content = scripting.save(scripted, member.config.to_files())
+    extra = member.config.to_files()
+    if member.program:
+        extra[programs.FILE] = programs.to_bytes(member.program, member.weights)
+    content = scripting.save(scripted, extra)
     _check(scripting.load(io.BytesIO(content)), model, member)
     files.write(path, content)
 
@@ -104,6 +107,7 @@ def open_export(path: Path) -> Member:
         with zipfile.ZipFile(path) as archive:
             names = {name.partition("/extra/")[2]: name for name in archive.namelist()}
             config = ModelConfig.from_files(lambda name: archive.read(names[name]), path)
+            compiled = archive.read(names[programs.FILE]) if programs.FILE in names else None
     except (zipfile.BadZipFile, KeyError) as error:
         raise UsageError(f"{path} is neither a model directory nor a whole export of s2sbench's.") from error
     module = scripting.load(path).eval()
@@ -111,4 +115,7 @@ def open_export(path: Path) -> Member:
     check_weights(weights, config, path)
     # Python calls the built-in transforms faster than it calls TorchScript.
     built_in = all(plugin.name == "reverse" and not plugin.file_hash for plugin in config.variant.transforms)
-    return Member(config, weights, config.variant.transform() if built_in else module.transform, module)
+    program = programs.from_bytes(compiled, weights, path) if compiled else None
+    return Member(
+        config, weights, config.variant.transform() if built_in else module.transform, module, program
+    )

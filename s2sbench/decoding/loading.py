@@ -2,18 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from s2sbench import _core, machine
+from s2sbench.decoding.members import Member, open_directory
 from s2sbench.decoding.native import NativeBackend
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 from s2sbench.plugins.plugin import Plugin, parse_plugins
-from s2sbench.plugins.variant import Transform
-from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights
-from s2sbench.store.runs import run_of
+from s2sbench.store.programs import Program
 from s2sbench.values import convert
 
 BackendName = Literal["auto", "native", "torchscript", "eager"]
@@ -21,25 +19,27 @@ Precision = Literal["screened", "fp32", "int8"]
 Location = str | os.PathLike[str]
 
 
-@dataclass
-class Member:
-    """One model, ready for any backend."""
-
-    config: ModelConfig
-    weights: Weights
-    transform: Transform
-    module: Any = None  # A torch module with these weights, if one exists already.
-
-
-def open_member(path: Location, plugins: Sequence[Plugin] = ()) -> Member:
+def _open(path: Location, plugins: Sequence[Plugin]) -> Member:
     """A model directory, or an export. TorchScript is code, so only a file named outright is opened."""
     if Path(path).is_file():
         from s2sbench.decoding.export import open_export
 
         return open_export(Path(path))
-    config = read_config(Path(path))
-    config = replace(config, variant=config.variant.with_code(plugins, run_of(Path(path))))
-    return Member(config, read_weights(Path(path), config), config.variant.transform())
+    return open_directory(Path(path), plugins)
+
+
+def open_member(path: Location, plugins: Sequence[Plugin] = ()) -> Member:
+    """With the code of all its plugins."""
+    return _open(path, plugins).with_code()
+
+
+def program_of(member: Member) -> Program | None:
+    """Compiles it if need be. Where that fails, the member's `refusal` says why."""
+    if not member.program and not member.refusal:
+        from s2sbench.decoding.compiling import compile_member
+
+        compile_member(member)
+    return member.program
 
 
 def make_translator(
@@ -59,20 +59,22 @@ def make_translator(
         for c in configs
     ):
         raise UsageError("an ensemble needs members that share one target vocabulary.")
-    can_be_native = all(config.variant.is_native for config in configs) and device in ("auto", "cpu")
     transforms = [member.transform for member in members]
-    if backend in ("auto", "native") and can_be_native:
-        native = NativeBackend([(member.config, member.weights) for member in members], precision, count)
-        return Translator(configs, transforms, native, precision)
+    if backend in ("auto", "native") and device in ("auto", "cpu"):
+        compiled = [(m.config, m.weights, program) for m in members if (program := program_of(m))]
+        if len(compiled) == len(members):
+            return Translator(configs, transforms, NativeBackend(compiled, precision, count), precision)
     if backend == "native":
+        reasons = [f"{m.config.variant.name} does not compile: {m.refusal}" for m in members if m.refusal]
         raise UsageError(
-            "the native backend runs standard, peeky and peeky-output with the default encoder, on the CPU. "
-            "Use --backend auto."
+            f"{reasons[0] if reasons else 'the native backend runs on the CPU'}. Use --backend auto."
         )
 
     from s2sbench.decoding.modules import torch_backend
 
-    engine = torch_backend(members, backend, machine.resolve_device(device), precision, count)
+    engine = torch_backend(
+        [member.with_code() for member in members], backend, machine.resolve_device(device), precision, count
+    )
     return Translator(configs, transforms, engine, precision if engine.device == "cpu" else "fp32")
 
 
@@ -86,8 +88,9 @@ def load(
 ) -> Translator:
     """Opens a model directory or an export; several of them decode as an ensemble.
 
-    `plugins` names again, as `FILE.py:name`, any plugin that training was given as a file.
+    `plugins` names again, as `FILE.py:name`, any plugin that training was given as a file. The native
+    backend needs only the transforms.
     """
     paths = [model] if isinstance(model, str | os.PathLike) else model
     named = parse_plugins(plugins)
-    return make_translator([open_member(path, named) for path in paths], backend, device, precision, threads)
+    return make_translator([_open(path, named) for path in paths], backend, device, precision, threads)

@@ -1,19 +1,17 @@
 """Chooses between the eager and the scripted form of each member, and between CPU and GPU."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from s2sbench import scripting
 from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.host import CpuBackend
+from s2sbench.decoding.members import Member
 from s2sbench.decoding.stepping import TorchBackend
 from s2sbench.models.seq2seq import restore_model
 
-if TYPE_CHECKING:
-    from s2sbench.decoding.loading import Member
 
-
-def _module(member: "Member", backend: str) -> Any:
+def _module(member: Member, backend: str) -> Any:
     module = member.module
     if module is None or (backend == "eager" and scripting.is_scripted(module)):
         module = restore_model(member.config, member.weights)
@@ -21,7 +19,7 @@ def _module(member: "Member", backend: str) -> Any:
 
 
 def torch_backend(
-    members: Sequence["Member"], backend: str, device: str, precision: str, threads: int
+    members: Sequence[Member], backend: str, device: str, precision: str, threads: int
 ) -> TorchBackend:
     if backend == "auto":
         backend = "torchscript" if any(scripting.is_scripted(m.module) for m in members) else "eager"

@@ -12,7 +12,7 @@ from torch import distributed
 from s2sbench.data.batches import Indices, Sentences, epoch_batches
 from s2sbench.data.corpus import digest
 from s2sbench.data.pairs import Pair
-from s2sbench.decoding.loading import Member, make_translator, open_member
+from s2sbench.decoding.loading import Member, make_translator, open_member, program_of
 from s2sbench.errors import UsageError
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.experiment.initial import InitialModel
@@ -21,7 +21,7 @@ from s2sbench.measure.learning import CURVE_POINTS
 from s2sbench.measure.quality import check_reproduces, decode, forced_scores
 from s2sbench.models.seq2seq import build_model, restore_model, weights_of
 from s2sbench.settings import TrainSettings
-from s2sbench.store import files
+from s2sbench.store import files, programs
 from s2sbench.store.metrics import FORCED_METRICS, METRICS, code_of
 from s2sbench.store.models import ModelConfig, save_model
 from s2sbench.store.records import Training
@@ -106,9 +106,11 @@ class Job:
     def first_epoch(self) -> list[Indices]:
         return epoch_batches(self.sizes(), self.settings.batch_size, self.settings.bucket, self.seed, 0)
 
-    def _validate(self, step: TrainingStep, references: References) -> dict[str, float]:
-        metric, variant = self.settings.metric, self.config.variant
-        member = Member(self.config, weights_of(step.model), variant.transform(), step.model)
+    def _validate(self, step: TrainingStep, member: Member, references: References) -> dict[str, float]:
+        """The member keeps its program from one validation to the next, unless that fits only old weights."""
+        metric, member.weights = self.settings.metric, weights_of(step.model)
+        if member.program and member.program.holds_weights:
+            member.program = None
         found = forced_scores([member], references)
         if metric not in FORCED_METRICS:
             translator = make_translator([member], "auto", str(step.device), "fp32", self.threads)
@@ -124,9 +126,10 @@ class Job:
 
     def trainer(self, step: TrainingStep, directory: Path, report: Report, leads: bool = True) -> Trainer:
         references = References(self.valid, self.config.target.tokenizer)
+        member = Member(self.config, {}, self.config.variant.transform(), step.model)
 
         def validate() -> dict[str, float]:
-            point = self._validate(step, references) if leads else {}
+            point = self._validate(step, member, references) if leads else {}
             return from_first_rank(point) if self.ranks > 1 else point
 
         points = 1 if self.is_trial else CURVE_POINTS
@@ -136,10 +139,13 @@ class Job:
         )
 
     def _store(self, step: TrainingStep, directory: Path, loss: float) -> None:
+        (directory / programs.FILE).unlink(missing_ok=True)  # Of an attempt that was cut short.
         save_model(directory, self.config, weights_of(step.model))
         member = open_member(directory, self.config.variant.plugins)
         member.module = restore_model(member.config, member.weights).to(step.device)
         check_reproduces(member, References(self.valid, self.config.target.tokenizer), loss)
+        if program := program_of(member):
+            files.write(directory / programs.FILE, programs.to_bytes(program, member.weights))
 
     def _finish(self, step: TrainingStep, history: History, directory: Path) -> None:
         """The record comes last: it marks the job as done."""

@@ -14,7 +14,7 @@ from s2sbench.data import splits
 from s2sbench.data.batches import Indices
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import Vocabulary
-from s2sbench.decoding.loading import Member, make_translator, open_member
+from s2sbench.decoding.loading import Member, make_translator, open_member, program_of
 from s2sbench.decoding.translator import Translator
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.experiment.job import Job
@@ -24,7 +24,7 @@ from s2sbench.measure.timing import race
 from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import DEFAULT_BATCH, ModelSettings
-from s2sbench.store.models import ModelConfig, read_config
+from s2sbench.store.models import ModelConfig
 from s2sbench.store.records import Best, DecodingSpeed, Interval
 from s2sbench.store.rows import TrainedRow
 
@@ -178,10 +178,8 @@ class Timing:
         self.device, self.sources = device, sources[:: -(-len(sources) // _SENTENCES)]
         turns = max(len(row.models) for row in self.rows)
         self.rounds = max(2, -(-_ROUNDS // turns))
-        configs = [
-            read_config(self.assignment.run_folder / next(iter(row.models.values()))) for row in self.rows
-        ]
-        self.backend = "native" if device == "cpu" and all(c.variant.is_native for c in configs) else "eager"
+        compiles = device == "cpu" and all(program_of(members[0]) for _, _, members in self._contestants(0))
+        self.backend = "native" if compiles else "eager"
         reference = _reference(self.backend, device, self.threads)
         decoding: dict[Contestant, _Rates] = {}
         training: dict[str, list[float]] = defaultdict(list)

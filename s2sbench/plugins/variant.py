@@ -76,6 +76,9 @@ class Variant:
     def is_native(self) -> bool:
         return self.encoder == _RECURRENT and self.decoder.built_in and self.decoder.name in NATIVE_DECODERS
 
+    def only_transforms(self) -> "Variant":
+        return Variant(self.transforms)
+
     def transform(self) -> Transform:
         """The transforms as one function, applied in the order named."""
         steps = [plugin.bound() for plugin in self.transforms]

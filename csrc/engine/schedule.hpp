@@ -1,0 +1,26 @@
+// Which operations a call needs, and which buffers their results share.
+#pragma once
+
+#include "engine/program.hpp"
+
+namespace s2s {
+
+enum class Purpose { decode, encode, attend };
+
+// The numbers of the operations of one stage that lead to what the purpose reads.
+std::vector<int> needed_ops(const Program& program, Purpose purpose, Stage stage);
+
+struct Buffers {
+  struct Use {
+    int first_writer = -1;
+    int buffer = -1;
+    bool alternates = false;  // The next step still reads it, so odd steps take the buffer after.
+  };
+  std::vector<Use> values;
+  int count = 0;
+};
+
+// A value takes the buffer that was freed last, which is the likeliest to be in the cache.
+Buffers plan_buffers(const Program& program);
+
+}  // namespace s2s

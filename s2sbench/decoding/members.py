@@ -1,0 +1,37 @@
+"""One model as the backends take it, and how a model directory becomes one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from s2sbench.plugins.plugin import Plugin
+from s2sbench.plugins.variant import Transform
+from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights
+from s2sbench.store.programs import Program, read_program
+from s2sbench.store.runs import run_of
+
+
+@dataclass
+class Member:
+    config: ModelConfig
+    weights: Weights
+    transform: Transform
+    module: Any = None  # A torch module with these weights, if one exists already.
+    program: Program | None = None
+    refusal: str = ""  # Why it has no program, once compiling was tried.
+    code_in: tuple[Sequence[Plugin], Path] | None = None  # Where to look, if its plugins' code is not loaded.
+
+    def with_code(self) -> "Member":
+        """Loads the code of its encoder and decoder, of which a program needs none."""
+        if self.code_in:
+            self.config = replace(self.config, variant=self.config.variant.with_code(*self.code_in))
+            self.code_in = None
+        return self
+
+
+def open_directory(path: Path, plugins: Sequence[Plugin]) -> Member:
+    config, run = read_config(path), run_of(path)
+    transform = config.variant.only_transforms().with_code(plugins, run).transform()
+    weights = read_weights(path, config)
+    return Member(config, weights, transform, program=read_program(path, weights), code_in=(plugins, run))
