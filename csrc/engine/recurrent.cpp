@@ -97,8 +97,16 @@ void Recurrent::plan(int time, int units) {
 
 void Recurrent::advance(const Team& team, const Task& task, const Layer& layer, bool exact,
                         int units) {
-  const Matrix& matrix = layer.matrix(exact);
   const int gates = task.op.shape[R::gates].terms[0], count = int(states_.size());
+  const auto update = [&](const float* products, std::size_t stride, int begin, int end) {
+    for (const auto& [cell, product] : updates_)
+      task.kernels.cell(Cell(task.op.function), cell, products + product * stride, begin, end);
+  };
+  // An encoder starts from zeros, whose product is the bias.
+  if (count == 1 && std::all_of(states_[0], states_[0] + units, [](float h) { return h == 0; }))
+    return update(layer.bias(), 0, 0, units);
+
+  const Matrix& matrix = layer.matrix(exact);
   const std::size_t stride = kBlock * gates + kLanes;
   // Threads share out the units in the smallest runs whose gates fill whole panels.
   const int grain = kColumns / std::gcd(gates, kColumns / kLanes);
@@ -114,8 +122,7 @@ void Recurrent::advance(const Team& team, const Task& task, const Layer& layer, 
       const int stop = std::min(unit + kBlock, last);
       scratch.multiply(matrix, scratch.input, unit * gates,
                        round_up(round_up(stop, kLanes) * gates, kColumns), products, stride);
-      for (const auto& [cell, product] : updates_)
-        task.kernels.cell(Cell(task.op.function), cell, products + product * stride, unit, stop);
+      update(products, stride, unit, stop);
     }
   };
   team.split((units + grain - 1) / grain, matrix.bytes(), int(updates_.size()), work);

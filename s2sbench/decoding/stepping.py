@@ -25,6 +25,17 @@ _TORCH_SETTINGS = threading.RLock()  # They are the process's, so calls that cha
 Decoding = TypeVar("Decoding", bound=_core.Decoding)
 
 
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    with _TORCH_SETTINGS:
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
 def take_rows(tensors: list[Tensor], rows: Tensor) -> list[Tensor]:
     return [tensor.index_select(0, rows) for tensor in tensors]
 
@@ -51,13 +62,8 @@ class TorchBackend(Backend):
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:
-        with _TORCH_SETTINGS, torch.no_grad():
-            before = torch.get_num_threads()
-            torch.set_num_threads(threads)
-            try:
-                yield
-            finally:
-                torch.set_num_threads(before)
+        with torch_threads(threads), torch.no_grad():
+            yield
 
     def pad(self, member: int, sources: Sequence[Ids], width: int = 1) -> list[Tensor]:
         try:
