@@ -141,13 +141,18 @@ def test_a_long_source_changes_no_bit_of_its_neighbours_results():
     assert model.score(texts, ["w5"] * 6) == [model.score([text], ["w5"])[0] for text in texts]
 
 
+def test_sources_past_a_batchs_share_of_tokens_are_all_decoded():
+    model, texts = translator(random_member()), texts_of([1500, 5000, 1500, 2, 1500, 4096])
+    assert model.search_texts(texts) == [model.search_texts([text])[0] for text in texts]
+
+
 def test_an_output_that_outgrows_its_source_is_decoded_as_if_that_were_known():
     model, sources = never_ending("ordinary")[0], [[4, 5, 6], [7] * 20, [8, 9]]
     assert model.search(sources, max_len=40) == model.search(sources, min_len=20, max_len=40)
 
 
 def test_a_model_whose_outputs_would_all_start_again_runs_in_fp32():
-    member = random_member(hidden=96)
+    member = random_member(vocabulary=2000, hidden=96, gain=14)
     member.weights["decoder.fc.bias"][EOS] = -1e3
     member.config = replace(member.config, max_len=100)
     assert make_translator([member], threads=1).precision == "fp32"

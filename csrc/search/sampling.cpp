@@ -10,21 +10,26 @@ struct Choice {
   int token;
   float logp, weight;  // The weight is in proportion to its probability at the temperature.
 };
-using Choices = std::vector<Choice>;
+using Choices = std::vector<Choice>;  // In the order of the ids.
 
-bool likelier(const Choice& a, const Choice& b) {
+constexpr auto likelier = [](const Choice& a, const Choice& b) {
   return a.logp > b.logp || (a.logp == b.logp && a.token < b.token);
-}
+};
 
-double total_weight(const Choices& choices) {
+double total_weight(std::span<const Choice> choices) {
   double total = 0;
   for (const Choice& choice : choices) total += choice.weight;
   return total;
 }
 
+void keep_down_to(Choices& choices, Choice last) {
+  std::erase_if(choices, [&](const Choice& choice) { return likelier(last, choice); });
+}
+
 void keep_top_k(Choices& choices, int k) {
-  std::partial_sort(choices.begin(), choices.begin() + k, choices.end(), likelier);
-  choices.resize(k);
+  std::vector<Choice> best(k);
+  std::ranges::partial_sort_copy(choices, best, likelier);
+  keep_down_to(choices, best.back());
 }
 
 void weigh(Choices& choices, double temperature) {
@@ -33,15 +38,20 @@ void weigh(Choices& choices, double temperature) {
     choice.weight = std::exp(float(std::max((choice.logp - top) / temperature, -200.0)));
 }
 
+// Halves the choices until the one that completes p is left, which is cheaper than sorting them.
 void keep_top_p(Choices& choices, double p) {
-  const double total = total_weight(choices);
-  // Those below this weigh less than (1 − p) × total together, so they need no sorting.
-  const double negligible = (1 - p) * total / double(choices.size());
-  std::erase_if(choices, [&](const Choice& choice) { return choice.weight < negligible; });
-  std::ranges::sort(choices, likelier);
-  std::size_t kept = 0;
-  for (double sum = 0; kept < choices.size() && sum < p * total;) sum += choices[kept++].weight;
-  choices.resize(kept);
+  double wanted = p * total_weight(choices);
+  std::vector<Choice> copy = choices;
+  std::span<Choice> left = copy;
+  while (left.size() > 1) {
+    const std::size_t half = left.size() / 2;
+    std::ranges::nth_element(left, left.begin() + half, likelier);
+    const double weight = total_weight(left.first(half));
+    const bool enough = weight >= wanted;
+    left = enough ? left.first(half) : left.subspan(half);
+    if (!enough) wanted -= weight;
+  }
+  keep_down_to(choices, left[0]);
 }
 
 }  // namespace
@@ -61,11 +71,10 @@ Candidate draw(const Sampling& sampling, std::span<const float> logp, double uni
     if (logp[token] > kNever) choices.push_back({token, logp[token], 0});
   if (choices.empty()) return {kPad, kNever};
 
-  const bool top_k = sampling.top_k > 0 && sampling.top_k < int(choices.size());
-  if (top_k) keep_top_k(choices, sampling.top_k);
+  if (sampling.top_k > 0 && sampling.top_k < int(choices.size()))
+    keep_top_k(choices, sampling.top_k);
   weigh(choices, sampling.temperature);
   if (sampling.top_p < 1) keep_top_p(choices, sampling.top_p);
-  if (top_k || sampling.top_p < 1) std::ranges::sort(choices, {}, &Choice::token);
 
   const double point = uniform * total_weight(choices);
   auto chosen = choices.begin();

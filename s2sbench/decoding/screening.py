@@ -53,7 +53,7 @@ def _pays(work: Mapping[str, int], restarted: float, logits_per_row: int) -> boo
     """Whether rounding saves well more than is redone. Against fp32, int16 costs half and int8 a quarter."""
     int8, int16 = work["int8_flops"], work["int16_flops"]
     rows_redone = work["fallback_rows"] + work["recomputed_logits"] * _core.RECOMPUTE_COST / logits_per_row
-    wasted = int8 * rows_redone / max(1, work["rows"]) + (0.25 * int8 + int16) * restarted
+    wasted = int8 * rows_redone / max(1, work["rows"]) + (int8 + int16) * restarted
     return wasted < _MOST_WASTED * (0.75 * int8 + 0.5 * int16)
 
 
