@@ -10,6 +10,8 @@ MODELS = {
     "tatoeba": ("baseline", {"task": "tatoeba-fra"}),
     "tatoeba-peeky": ("peeky", {"task": "tatoeba-fra"}),
     "tatoeba-attention": (ATTENTION, {"task": "tatoeba-fra"}),
+    "tatoeba-bahdanau": ("bidirectional+bahdanau", {"task": "tatoeba-fra"}),
+    "tatoeba-transformer": ("transformer", {"task": "tatoeba-fra"}),
     "cmudict": ("reverse", {"task": "cmudict"}),
 }
 _LINES: list[str] = []
@@ -19,6 +21,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--model", action="append", help="A model directory inside a run, instead of the usual ones."
     )
+    parser.addoption("--peer", action="append", help="Race only this peer of decoding, such as onnx.")
+    parser.addoption("--sentences", type=int, help="How many to decode, instead of the usual number.")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -13,17 +13,21 @@ from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor
 
-from benchmarks.peer_search import Search, Start, Step
+from benchmarks.peer_search import Search, Step
 from s2sbench.data.vocabulary import BOS, EOS, PAD
 
 Session = Callable[[Sequence[NDArray[Any]]], list[NDArray[Any]]]
 
 
-class _FlatStart(Start):
+class _FlatStart(torch.nn.Module):
     """The exporter takes no nested outputs."""
 
+    def __init__(self, start: torch.nn.Module) -> None:
+        super().__init__()
+        self.start = start
+
     def forward(self, ids: Tensor) -> Any:
-        state, constants = super().forward(ids)
+        state, constants = self.start(ids)
         return *state, *constants
 
 
@@ -61,20 +65,32 @@ def _session(
             quantize_dynamic(path, path, per_channel=True, op_types_to_quantize=["MatMul", "LSTM"])
         session = onnxruntime.InferenceSession(path, options)
     outputs = [output.name for output in session.get_outputs()]
-    return lambda inputs: session.run(outputs, dict(zip(names, inputs, strict=True)))
+    used = [(own.name, names.index(own.name)) for own in session.get_inputs()]
+    return lambda inputs: session.run(outputs, {name: inputs[i] for name, i in used})
+
+
+def _step_inputs(model: Any, start: Any, size: int) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+    """A step's inputs for `size` rows, `size` + 1 source tokens and `size` + 2 tokens so far."""
+    tokens, (state, constants) = torch.full((size,), 4), start(torch.full((size, size + 1), 4))
+    for _ in range(size + 2):
+        _, state = Step(model).logp(tokens, state, constants)
+    return tokens, [part.clone() for part in state], [constant.clone() for constant in constants]
+
+
+def _varying_axes(*examples: tuple[Tensor, list[Tensor], list[Tensor]]) -> list[list[int]]:
+    first, second = ([tokens, *state, *constants] for tokens, state, constants in examples)
+    return [[i for i in range(a.dim()) if a.size(i) != b.size(i)] for a, b in zip(first, second, strict=True)]
 
 
 class OnnxSearch(Search):
     """Beam search keeps its books in torch. Greedy search is a numpy loop, whose calls cost less."""
 
-    def __init__(self, model: Any, threads: int, int8: bool) -> None:
+    def __init__(self, model: Any, start: Any, threads: int, int8: bool) -> None:
         super().__init__(self._step)
-        ids, session = torch.tensor([[4, 4], [4, 4]]), partial(_session, threads=threads, int8=int8)
-        state, constants = Start(model)(ids)
-        self._parts = len(state)
-        self._encode = session(_FlatStart(model), (ids,), [[0, 1]])
-        example = ids[:, 0], state, [constant.clone() for constant in constants]
-        axes = [[0]] * (1 + len(state) + len(constants))
+        session, example = partial(_session, threads=threads, int8=int8), _step_inputs(model, start, 2)
+        self._parts = len(example[1])
+        self._encode = session(_FlatStart(start), (torch.full((2, 3), 4),), [[0, 1]])
+        axes = _varying_axes(example, _step_inputs(model, start, 3))
         self._top = cache(lambda k: session(_TopK(model, k), example, axes))
 
     def start(self, ids: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -89,7 +105,7 @@ class OnnxSearch(Search):
         return values, words, state
 
     def greedy(self, state: list[Tensor], constants: list[Tensor], max_len: int) -> tuple[Any, Any]:
-        count, step = len(state[0]), self._top(1)
+        count, step = len((state + constants)[0]), self._top(1)
         searching, inputs = np.arange(count), [np.full(count, BOS), *(t.numpy() for t in state + constants)]
         outputs, scores = np.full((count, max_len), EOS), np.zeros(count)
         for position in range(max_len):

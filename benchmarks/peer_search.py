@@ -10,10 +10,22 @@ import torch
 from torch import Tensor, nn
 
 from s2sbench import Encoded
+from s2sbench.models.encoder import RecurrentEncoder
 
 
-class Start(nn.Module):
-    """The decoder's first state and its constants, for sources of one length: no masking is needed."""
+class PaddedStart(nn.Module):
+    """The decoder's first state and its constants, for right-padded sources."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        return self.model.start(ids, (ids != 0).sum(1))
+
+
+class UnpaddedStart(nn.Module):
+    """The same from the default encoder, for sources of one length: no masking is needed."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -24,6 +36,15 @@ class Start(nn.Module):
         zeros = torch.zeros(ids.size(0), self.layers.num_layers, self.layers.hidden_size)
         outputs, state = self.layers(self.embedding(ids), [zeros] * self.parts)
         return self.decoder.start(Encoded(state, outputs, ids >= 0))
+
+
+def start_of(model: Any) -> PaddedStart | UnpaddedStart:
+    """Sources of each length can be encoded apart if all that the decoder keeps of them has one shape."""
+    padded = PaddedStart(model).eval()
+    short, long = ([t.shape for part in padded(torch.full((1, n), 4)) for t in part] for n in (2, 3))
+    return (
+        UnpaddedStart(model).eval() if type(model.encoder) is RecurrentEncoder and short == long else padded
+    )
 
 
 class Step(nn.Module):
@@ -69,7 +90,7 @@ class Search(nn.Module):
         return self.beam_search(state, constants, beam, max_len)
 
     def greedy(self, state: list[Tensor], constants: list[Tensor], max_len: int) -> tuple[Tensor, Tensor]:
-        count = state[0].size(0)
+        count = (state + constants)[0].size(0)
         searching, tokens = torch.arange(count), torch.full([count], 2)
         outputs, scores = torch.full([max_len, count], 3), torch.zeros(count)
         for position in range(max_len):
@@ -89,7 +110,7 @@ class Search(nn.Module):
     def beam_search(
         self, state: list[Tensor], constants: list[Tensor], beam: int, max_len: int
     ) -> tuple[Tensor, Tensor]:
-        count = state[0].size(0)
+        count = (state + constants)[0].size(0)
         searching = torch.arange(count)
         best_scores = torch.full([count], -1e30)
         best = torch.full([count, max_len], 3)
