@@ -8,6 +8,7 @@ import torch
 import s2sbench
 from s2sbench import UsageError
 from s2sbench.decoding.export import export
+from s2sbench.decoding.loading import program_of
 from tests.reference import assert_same
 from tests.support import ATTENTION, BUILT_IN, DECODERS, EXTRAS, blocks, cli, random_member, translator
 
@@ -33,14 +34,18 @@ def test_an_exported_built_in_runs_on_every_backend(tmp_path, decoder, transform
 
 
 @pytest.mark.parametrize("decoder", [ATTENTION, f"{DECODERS}:Tied", f"{DECODERS}:OwnDistribution"])
-def test_an_export_needs_its_plugins_no_longer(tmp_path, decoder):
+@pytest.mark.parametrize("backend", ["native", "torchscript"])
+def test_an_export_needs_its_plugins_no_longer(tmp_path, decoder, backend):
+    """Without a program, it is like an export of an earlier version."""
     plugin = shutil.copy(EXTRAS, tmp_path / "gone.py")
     member = random_member(f"{plugin}:repeat(times=3)+{DECODERS}:rotate+{decoder}", gain=2)
+    if backend == "native":
+        program_of(member)
     export(member, tmp_path / "model.pt")
     plugin.unlink()
     loaded = s2sbench.load(tmp_path / "model.pt", device="cpu")
-    assert loaded.backend == "torchscript"
-    assert_decodes_alike(loaded, translator(member))
+    assert loaded.backend == backend
+    assert_decodes_alike(loaded, translator(member, backend="eager"))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.load")

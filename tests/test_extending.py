@@ -31,7 +31,7 @@ def test_encoders_and_losses_are_crossed_and_presets_only_where_they_fit(tmp_pat
     models = ["luong", "bidirectional", "bidirectional+luong", "transformer"]
     with_loss = [f"{model}+mine(weight=2.0)" for model in models]
     assert {v.name for v in found} == {"baseline", "mine(weight=2.0)", *models, *with_loss}
-    assert [v.name for v in found if v.is_native] == ["baseline", "mine(weight=2.0)"]
+    assert [v.name for v in found if v.reads_empty_sources] == ["baseline", "mine(weight=2.0)"]
 
 
 def test_a_stored_model_needs_no_loss(tmp_path):

@@ -106,7 +106,5 @@ def test_the_fixtures_take_objects_and_a_built_ins_class_is_that_built_in(pairs_
         return ids[::-1]
 
     subject = ModelCache(tmp_path)([flip, s2sbench.Peeky], **SMALL | {"epochs": 0.1}, train=pairs_file)
-    assert (subject.member.config.variant.name, subject.member.config.variant.is_native) == (
-        "flip+peeky",
-        True,
-    )
+    variant = subject.member.config.variant
+    assert (variant.name, variant.decoder.built_in) == ("flip+peeky", True)

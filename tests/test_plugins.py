@@ -141,7 +141,7 @@ def test_a_stored_model_never_names_code_to_run(tmp_path):
     assert "idea.py" not in (tmp_path / "model/config.json").read_text()
     with pytest.raises(UsageError, match="Name the same file again"):
         s2sbench.load(tmp_path / "model")
-    assert s2sbench.load(tmp_path / "model", plugins=[f"{plugin}:Attention"]).backend == "eager"
+    assert s2sbench.load(tmp_path / "model", plugins=[f"{plugin}:Attention"]).backend == "native"
     plugin.write_text(plugin.read_text() + "# changed\n")
     with pytest.raises(UsageError, match="has changed"):
         s2sbench.load(tmp_path / "model", plugins=[f"{plugin}:Attention"])

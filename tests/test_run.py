@@ -75,10 +75,7 @@ def test_failed_variants_are_reported_while_the_others_finish(pairs_file, tmp_pa
     )
     results = Results.read(tmp_path)
     assert [variant["name"] for variant in results["variants"]] == ["baseline", "Attention"]
-    assert (results["speed"]["backend"], results["variants"][0]["decoding"]["best"]["backend"]) == (
-        "eager",
-        "native",
-    )
+    assert [variant["decoding"]["backend"] for variant in results["variants"]] == ["native", "native"]
     errors = " ".join(failure["error"] for failure in results["failures"])
     assert all(
         text in errors

@@ -96,7 +96,7 @@ def export(member: Member, path: Path) -> None:
     scripted = scripting.script(Exported(model, member.config), member.config.variant.name)
     extra = member.config.to_files()
     if member.program:
-        extra[programs.FILE] = programs.to_bytes(member.program, member.weights)
+        extra[programs.FILE] = programs.to_bytes(member.program, member.config, member.weights)
     content = scripting.save(scripted, extra)
     _check(scripting.load(io.BytesIO(content)), model, member)
     files.write(path, content)
@@ -115,7 +115,7 @@ def open_export(path: Path) -> Member:
     check_weights(weights, config, path)
     # Python calls the built-in transforms faster than it calls TorchScript.
     built_in = all(plugin.name == "reverse" and not plugin.file_hash for plugin in config.variant.transforms)
-    program = programs.from_bytes(compiled, weights, path) if compiled else None
+    program = programs.from_bytes(compiled, config, weights, path) if compiled else None
     return Member(
         config, weights, config.variant.transform() if built_in else module.transform, module, program
     )

@@ -11,7 +11,7 @@ from s2sbench.decoding.native import NativeBackend
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 from s2sbench.plugins.plugin import Plugin, parse_plugins
-from s2sbench.store.programs import Program
+from s2sbench.store.programs import Program, read_program, write_program
 from s2sbench.values import convert
 
 BackendName = Literal["auto", "native", "torchscript", "eager"]
@@ -40,6 +40,12 @@ def program_of(member: Member) -> Program | None:
 
         compile_member(member)
     return member.program
+
+
+def store_program(member: Member, directory: Path) -> None:
+    """Gives the member's own directory a program, if it compiles and has none that fits."""
+    if not read_program(directory, member.config, member.weights) and (program := program_of(member)):
+        write_program(directory, program, member.config, member.weights)
 
 
 def make_translator(
@@ -88,8 +94,8 @@ def load(
 ) -> Translator:
     """Opens a model directory or an export; several of them decode as an ensemble.
 
-    `plugins` names again, as `FILE.py:name`, any plugin that training was given as a file. The native
-    backend needs only the transforms.
+    `plugins` names again, as `FILE.py:name`, any plugin that training was given as a file. A model with
+    a stored program needs only its transforms.
     """
     paths = [model] if isinstance(model, str | os.PathLike) else model
     named = parse_plugins(plugins)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from s2sbench.plugins.plugin import Plugin
-from s2sbench.plugins.variant import Transform
+from s2sbench.plugins.variant import Transform, Variant
 from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights
 from s2sbench.store.programs import Program, read_program
 from s2sbench.store.runs import run_of
@@ -33,5 +33,10 @@ class Member:
 def open_directory(path: Path, plugins: Sequence[Plugin]) -> Member:
     config, run = read_config(path), run_of(path)
     transform = config.variant.only_transforms().with_code(plugins, run).transform()
+    for part in (config.variant.encoder, config.variant.decoder):
+        # A program would ignore changed code, which whoever names it expects to run.
+        if any(named.name == part.name and not named.built_in for own in plugins for named in own.parts()):
+            Variant.of([part]).with_code(plugins, run)
     weights = read_weights(path, config)
-    return Member(config, weights, transform, program=read_program(path, weights), code_in=(plugins, run))
+    program = read_program(path, config, weights)
+    return Member(config, weights, transform, program=program, code_in=(plugins, run))

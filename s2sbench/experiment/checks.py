@@ -1,4 +1,4 @@
-"""`plugins check` for every kind: it adds metrics, tasks and presets to the checks of a model's parts."""
+"""`plugins check` for every kind: a model's parts and whether they compile, metrics, tasks and presets."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,17 +6,24 @@ from functools import partial
 from typing import get_args
 
 import numpy as np
+import torch
 
 from s2sbench.data import named
 from s2sbench.data.tokenizers import Tokenizer
+from s2sbench.data.vocabulary import SPECIAL_IDS, Vocabulary
+from s2sbench.decoding.loading import Member, program_of
+from s2sbench.errors import UsageError
 from s2sbench.experiment.rows import preset_defaults
 from s2sbench.measure.accuracy import References, Statistics, metric_of, parse_metric, scores
+from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins import registry
-from s2sbench.plugins.check import check_plugin
+from s2sbench.plugins.check import SIZES, check_plugin
 from s2sbench.plugins.checks.finding import Finding, attempt, expect
 from s2sbench.plugins.plugin import Plugin, parse_plugin
 from s2sbench.plugins.variant import Variant
+from s2sbench.settings import ModelSettings
 from s2sbench.store.metrics import METRICS
+from s2sbench.store.models import ModelConfig
 
 _PAIRS = [("a", "the cat sat on the mat"), ("b", "it rains"), ("b", "it is raining here today"), ("c", "é")]
 _RIGHT = ["the cat sat on the mat", "it rains", "é"]
@@ -77,10 +84,33 @@ def _check_task(plugin: Plugin, text: str) -> Iterator[Finding]:
         yield attempt(plugin, f"{which}the same pairs each time", partial(_is_repeatable, member))
 
 
+def _compiles(plugin: Plugin) -> None:
+    """With random weights, beside the default encoder or decoder."""
+    source, target = (
+        Vocabulary(Tokenizer(), [str(i) for i in range(SPECIAL_IDS, size)])
+        for size in (SIZES.source_vocabulary, SIZES.vocabulary)
+    )
+    settings = ModelSettings(embed=SIZES.embed, hidden=SIZES.hidden, layers=SIZES.layers)
+    config = ModelConfig(Variant.of([plugin]), settings, source, target, max_len=8)
+    torch.manual_seed(0)
+    member = Member(config, weights_of(build_model(config)), list)
+    if not program_of(member):
+        raise UsageError(f"{member.refusal}. So it decodes on eager, several times slower")
+
+
+def _check_part(plugin: Plugin) -> Iterator[Finding]:
+    sound = True
+    for finding in check_plugin(plugin):
+        sound &= not (finding.problem and finding.required)
+        yield finding
+    if sound and plugin.kind in ("encoder", "decoder"):
+        yield attempt(plugin, "compiles", partial(_compiles, plugin), required=False)
+
+
 def _check_preset(preset: Plugin) -> Iterator[Finding]:
     yield attempt(preset, "parts and defaults", lambda: preset_defaults(Variant.of([preset])))
     for part in preset.parts():
-        yield from (replace(found, check=f"{part}: {found.check}") for found in check_plugin(part))
+        yield from (replace(found, check=f"{part}: {found.check}") for found in _check_part(part))
 
 
 def check_named(text: str) -> Iterator[Finding]:
@@ -91,4 +121,4 @@ def check_named(text: str) -> Iterator[Finding]:
         return _check_metric(plugin)
     if plugin.kind == "task":
         return _check_task(plugin, text)
-    return _check_preset(plugin) if plugin.kind == "preset" else check_plugin(plugin)
+    return _check_preset(plugin) if plugin.kind == "preset" else _check_part(plugin)

@@ -12,13 +12,14 @@ from torch import distributed
 from s2sbench.data.batches import Indices, Sentences, epoch_batches
 from s2sbench.data.corpus import digest
 from s2sbench.data.pairs import Pair
-from s2sbench.decoding.loading import Member, make_translator, open_member, program_of
+from s2sbench.decoding.loading import Member, make_translator, open_member, store_program
+from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.experiment.initial import InitialModel
 from s2sbench.measure.accuracy import References, scores
 from s2sbench.measure.learning import CURVE_POINTS
-from s2sbench.measure.quality import check_reproduces, decode, forced_scores
+from s2sbench.measure.quality import check_reproduces, decode, forced_scores, scores_alike
 from s2sbench.models.seq2seq import build_model, restore_model, weights_of
 from s2sbench.settings import TrainSettings
 from s2sbench.store import files, programs
@@ -106,14 +107,24 @@ class Job:
     def first_epoch(self) -> list[Indices]:
         return epoch_batches(self.sizes(), self.settings.batch_size, self.settings.bucket, self.seed, 0)
 
+    def _translator(self, member: Member, device: str) -> Translator:
+        """The program of the last validation reads the new weights, and serves again if it still agrees.
+
+        It may not, where a plugin caches a function of its weights, or goes by training's progress.
+        """
+        make = partial(make_translator, [member], "auto", device, "fp32", self.threads)
+        if member.program and not member.program.holds_weights:
+            translator = make()
+            if scores_alike(translator, member, self.valid):
+                return translator
+        member.program = None
+        return make()
+
     def _validate(self, step: TrainingStep, member: Member, references: References) -> dict[str, float]:
-        """The member keeps its program from one validation to the next, unless that fits only old weights."""
         metric, member.weights = self.settings.metric, weights_of(step.model)
-        if member.program and member.program.holds_weights:
-            member.program = None
         found = forced_scores([member], references)
         if metric not in FORCED_METRICS:
-            translator = make_translator([member], "auto", str(step.device), "fp32", self.threads)
+            translator = self._translator(member, str(step.device))
             found |= scores(decode(translator, references, [metric], beam=1, batch_size=256).statistics)
         return found | {"merit": METRICS[metric].sign * found[metric]}
 
@@ -144,8 +155,7 @@ class Job:
         member = open_member(directory, self.config.variant.plugins)
         member.module = restore_model(member.config, member.weights).to(step.device)
         check_reproduces(member, References(self.valid, self.config.target.tokenizer), loss)
-        if program := program_of(member):
-            files.write(directory / programs.FILE, programs.to_bytes(program, member.weights))
+        store_program(member, directory)
 
     def _finish(self, step: TrainingStep, history: History, directory: Path) -> None:
         """The record comes last: it marks the job as done."""

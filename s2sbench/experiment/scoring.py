@@ -10,7 +10,7 @@ import numpy as np
 from s2sbench.data.corpus import digest
 from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import SPECIAL_IDS, UNK
-from s2sbench.decoding.loading import Member, make_translator, open_member
+from s2sbench.decoding.loading import Member, make_translator, open_member, store_program
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.measure.accuracy import References, collapsed, scores
 from s2sbench.measure.attention import attention_maps
@@ -169,6 +169,8 @@ class Scoring:
                 members.append(member)
             judged.append(self._judge([member], path))
             seeds.append(self._seed(seed, member, judged[-1]))
+            if self.assignment.folder == self.assignment.run_folder:  # So this process holds its lock.
+                store_program(member, self.assignment.run_folder / path)
 
         maps = attention_maps(members[0], self.references.sources, judged[0].decoded.outputs)
         write_attention(self.assignment.folder / judged[0].hypotheses, maps)

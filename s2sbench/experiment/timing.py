@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from s2sbench.data import splits
 from s2sbench.data.batches import Indices
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import Vocabulary
-from s2sbench.decoding.loading import Member, make_translator, open_member, program_of
+from s2sbench.decoding.loading import Member, make_translator, open_member
 from s2sbench.decoding.translator import Translator
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.experiment.job import Job
@@ -77,27 +77,40 @@ class _Rates:
     """One row's or ensemble's sentences a second, in each round."""
 
     by_beam: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
-    best: list[float] = field(default_factory=list)
     against_baseline: list[float] = field(default_factory=list)
     against_reference: list[float] = field(default_factory=list)
     precisions: set[str] = field(default_factory=set)
-    backend: str = ""  # Its best.
+    backends: set[str] = field(default_factory=set)
     note: str = ""
+    refusal: str = ""
 
     def record(self) -> DecodingSpeed:
         by_beam = {str(beam): geometric_interval(rates) for beam, rates in self.by_beam.items()}
-        return DecodingSpeed(
-            sentences_per_second=next(iter(by_beam.values())),
+        speed, backend = next(iter(by_beam.values())), " and ".join(sorted(self.backends))
+        record = DecodingSpeed(
+            sentences_per_second=speed,
             against_baseline=geometric_interval(self.against_baseline),
             against_reference=geometric_interval(self.against_reference),
             by_beam=by_beam,
             precision=" and ".join(sorted(self.precisions)),
             note=self.note,
-            best=Best(backend=self.backend, sentences_per_second=geometric_interval(self.best)),
+            backend=backend,
+            best=Best(backend=backend, sentences_per_second=speed),
         )
+        if self.refusal:
+            record["refusal"] = self.refusal
+        return record
 
 
 Contestant = tuple[str, bool]  # A row's name, and whether this is its ensemble.
+
+
+@dataclass
+class _Entry:
+    row: TrainedRow
+    members: list[Member]
+    fastest: Translator
+    beams: Sequence[int]
 
 
 @dataclass
@@ -109,7 +122,10 @@ class Speeds:
 
 @dataclass
 class Timing:
-    """A task that gives the rows' speeds. Decoding is on the fastest backend that they share."""
+    """A task that gives the rows' speeds.
+
+    Each decodes on its fastest backend. Where the baseline's is another, their ratio is taken on eager.
+    """
 
     assignment: Assignment
     rows: list[TrainedRow]
@@ -126,36 +142,51 @@ class Timing:
             if self.assignment.settings.ensemble and len(paths) > 1:
                 yield (row.name, True), row, [open_member(path, self.assignment.plugins) for path in paths]
 
-    def _race_decoding(self, turn: int, rates: dict[Contestant, _Rates], reference: partial[Any]) -> None:
-        def work(translator: Translator, row: TrainedRow, beam: int) -> partial[Any]:
-            options = self.assignment.search_options(row) | {"beam": beam}
-            return partial(translator.search, translator.source_ids(self.sources), **options)
-
-        contenders: dict[Any, Any] = {"reference": reference}
-        entered = {}
-        for who, row, members in self._contestants(turn):
-            best = shared = make_translator(members, "auto", self.device, threads=self.threads)
-            beams = self.assignment.settings_of(row).beam
-            if best.backend != self.backend:
-                shared = make_translator(members, self.backend, self.device, threads=self.threads)
-                contenders[who, "best"] = work(best, row, beams[0])
-            contenders |= {(who, beam): work(shared, row, beam) for beam in beams}
-            entered[who] = beams, best, shared
-        found = {
-            key: len(self.sources) / np.array(times) for key, times in race(contenders, self.rounds).items()
-        }
-        main = {who: found[who, beams[0]] for who, (beams, _, _) in entered.items()}
-        for who, (beams, best, shared) in entered.items():
-            own = rates.setdefault(who, _Rates())
-            for beam in dict.fromkeys(beams):
-                own.by_beam[beam].extend(found[who, beam])
-            own.best.extend(found.get((who, "best"), main[who]))
-            own.against_baseline.extend(main[who] / main.get((self.baseline, False), main[who]))
-            own.against_reference.extend(
-                main[who] / found["reference"] * len(self.sources) / _REFERENCE_SENTENCES
+    def _entries(self, turn: int) -> dict[Contestant, _Entry]:
+        return {
+            who: _Entry(
+                row, members, self._translator(members, "auto"), self.assignment.settings_of(row).beam
             )
-            own.precisions.add(shared.precision)
-            own.backend, own.note = best.backend, shared.engine.note or own.note
+            for who, row, members in self._contestants(turn)
+        }
+
+    def _translator(self, members: list[Member], backend: str) -> Translator:
+        return make_translator(members, backend, self.device, threads=self.threads)
+
+    def _work(self, translator: Translator, row: TrainedRow, beam: int) -> partial[Any]:
+        options = self.assignment.search_options(row) | {"beam": beam}
+        return partial(translator.search, translator.source_ids(self.sources), **options)
+
+    def _race_decoding(
+        self, turn: int, rates: dict[Contestant, _Rates], reference: Callable[[str], partial[Any]]
+    ) -> None:
+        entries, baseline = self._entries(turn), (self.baseline, False)
+        backends = {who: entry.fastest.backend for who, entry in entries.items()}
+        # Keys are a reference's backend, or else a contestant with its backend and beam.
+        contenders: dict[Any, Any] = {backend: reference(backend) for backend in backends.values()}
+        ratios = {}
+        for who, entry in entries.items():
+            for beam in entry.beams:
+                contenders[who, backends[who], beam] = self._work(entry.fastest, entry.row, beam)
+            pair = who, baseline if baseline in entries else who
+            shared = backends[who] if backends[who] == backends[pair[1]] else "eager"
+            ratios[who] = [(each, shared, entries[each].beams[0]) for each in pair]
+        for who, backend, beam in dict.fromkeys(key for keys in ratios.values() for key in keys):
+            if backend != backends[who]:
+                slower = self._translator(entries[who].members, backend)
+                contenders[who, backend, beam] = self._work(slower, entries[who].row, beam)
+        seconds = {key: np.array(times) for key, times in race(contenders, self.rounds).items()}
+        for who, entry in entries.items():
+            own, backend = rates.setdefault(who, _Rates()), backends[who]
+            for beam in dict.fromkeys(entry.beams):
+                own.by_beam[beam].extend(len(self.sources) / seconds[who, backend, beam])
+            own.against_baseline.extend(seconds[ratios[who][1]] / seconds[ratios[who][0]])
+            against_reference = seconds[backend] / seconds[who, backend, entry.beams[0]]
+            own.against_reference.extend(against_reference * len(self.sources) / _REFERENCE_SENTENCES)
+            own.precisions.add(entry.fastest.precision)
+            own.backends.add(backend)
+            own.note = entry.fastest.engine.note or own.note
+            own.refusal = next((member.refusal for member in entry.members if member.refusal), own.refusal)
 
     def _heats(self) -> list[list[str]]:
         """As many rows race together as memory is sure to hold."""
@@ -178,9 +209,7 @@ class Timing:
         self.device, self.sources = device, sources[:: -(-len(sources) // _SENTENCES)]
         turns = max(len(row.models) for row in self.rows)
         self.rounds = max(2, -(-_ROUNDS // turns))
-        compiles = device == "cpu" and all(program_of(members[0]) for _, _, members in self._contestants(0))
-        self.backend = "native" if compiles else "eager"
-        reference = _reference(self.backend, device, self.threads)
+        reference = cache(partial(_reference, device=device, threads=self.threads))
         decoding: dict[Contestant, _Rates] = {}
         training: dict[str, list[float]] = defaultdict(list)
         for turn in range(turns):
@@ -188,7 +217,8 @@ class Timing:
         for turn in range(turns):
             for names in self._heats():
                 self._race_training(names, turn, training)
-        method = {"backend": self.backend, "device": device.partition(":")[0], "threads": self.threads}
+        backend = "native" if any("native" in rates.backends for rates in decoding.values()) else "eager"
+        method = {"backend": backend, "device": device.partition(":")[0], "threads": self.threads}
         method |= {"beam": self.assignment.settings.beam[0], "batch_size": DEFAULT_BATCH}
         method |= {"sentences": len(self.sources), "rounds": self.rounds * turns}
         return Speeds(

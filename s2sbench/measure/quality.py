@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from s2sbench.data.pairs import Pair
 from s2sbench.decoding.loading import Member
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
@@ -12,6 +15,7 @@ from s2sbench.measure.accuracy import TEXT_METRICS, References, Statistics, scor
 from s2sbench.measure.forced import forced_statistics
 
 _LOSS_TOLERANCE = 2e-3  # Devices and thread counts round differently.
+_PAIRS_COMPARED, _SCORE_TOLERANCE = 8, 2e-5  # For each token, in fp32.
 
 
 @dataclass
@@ -34,6 +38,15 @@ def forced_scores(members: Sequence[Member], references: References) -> dict[str
     """Token accuracy, and the loss per token."""
     found = scores(forced_statistics(members, references))
     return {"token_accuracy": found["token_accuracy"], "loss": math.log(found["perplexity"])}
+
+
+def scores_alike(translator: Translator, member: Member, pairs: Sequence[Pair]) -> bool:
+    """Whether it gives a few of the pairs the scores that the member's torch module gives."""
+    few = list(dict(pairs[:_PAIRS_COMPARED]).items())
+    references = References(few, member.config.target.tokenizer)
+    losses, tokens = forced_statistics([member], references)["perplexity"].T
+    found = translator.score(references.sources, [target for (target,) in references.targets])
+    return bool(np.all(np.abs(losses + found) <= _SCORE_TOLERANCE * tokens))
 
 
 def check_reproduces(member: Member, valid: References, loss: float) -> None:

@@ -19,8 +19,7 @@ class Seq2Seq(nn.Module):
         self.encoder = encoder
         self.decoder = decoder
         self.state_parts, self.layers = state_parts(config.settings.cell), config.settings.layers
-        # Plugins are spared empty sources. The C++ engine reads them as they are, and its models must agree.
-        self.has_plugins, self.filler = not config.variant.is_native, UNK
+        self.has_plugins, self.filler = not config.variant.reads_empty_sources, UNK
         self._copies = getattr(type(decoder), "copies", False)
         self.register_buffer("copy_ids", torch.tensor(config.copy_ids()), persistent=False)
 

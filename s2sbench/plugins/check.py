@@ -12,11 +12,11 @@ from s2sbench.plugins.contract import Sizes
 from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.variant import Variant
 
-_SIZES = Sizes(vocabulary=23, embed=16, hidden=32, layers=2, dropout=0.25, source_vocabulary=29)
+SIZES = Sizes(vocabulary=23, embed=16, hidden=32, layers=2, dropout=0.25, source_vocabulary=29)
 _FEWEST_IDS, _MOST_IDS = 8, 500  # Enough to tell tokens apart, and few enough to be quick.
 
 
-def check_plugin(plugin: Plugin, sizes: Sizes = _SIZES, quick: bool = False) -> Iterator[Finding]:
+def check_plugin(plugin: Plugin, sizes: Sizes = SIZES, quick: bool = False) -> Iterator[Finding]:
     """`quick` leaves out scriptability, which only an export needs."""
     target, source = (
         min(max(n, _FEWEST_IDS), _MOST_IDS) for n in (sizes.vocabulary, sizes.source_vocabulary)
@@ -41,8 +41,7 @@ def check_plugin(plugin: Plugin, sizes: Sizes = _SIZES, quick: bool = False) -> 
 
 
 def check_variant(variant: Variant, sizes: Sizes) -> Iterator[tuple[Plugin, Finding]]:
-    """The quick check, before a run, of each part that the C++ engine does not have too."""
+    """The quick check, before a run, of each part in which it differs from the baseline."""
     for plugin in variant.plugins:
-        if not (variant.is_native and plugin.kind == "decoder"):
-            for finding in check_plugin(plugin, sizes, quick=True):
-                yield plugin, finding
+        for finding in check_plugin(plugin, sizes, quick=True):
+            yield plugin, finding

@@ -13,7 +13,7 @@ from s2sbench.values import split_list
 
 Transform = Callable[[list[int]], list[int]]
 BASELINE = "baseline"
-NATIVE_DECODERS = ("standard", "peeky", "peeky-output")
+_FIRST_DECODERS = ("standard", "peeky", "peeky-output")
 _MOST_TRANSFORMS = 6  # To be combined.
 
 _FORWARD, _RECURRENT = Plugin("forward", "transform"), Plugin("recurrent", "encoder")
@@ -73,8 +73,9 @@ class Variant:
         return "+".join(self.parts) or BASELINE
 
     @property
-    def is_native(self) -> bool:
-        return self.encoder == _RECURRENT and self.decoder.built_in and self.decoder.name in NATIVE_DECODERS
+    def reads_empty_sources(self) -> bool:
+        """As the first built-ins always have, and their stored models must. All others are given one UNK."""
+        return self.encoder == _RECURRENT and self.decoder.built_in and self.decoder.name in _FIRST_DECODERS
 
     def only_transforms(self) -> "Variant":
         return Variant(self.transforms)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from s2sbench.store.records import VariantRecord
+from s2sbench.report.wording import times
+from s2sbench.store.records import DecodingSpeed, VariantRecord
 from s2sbench.store.results import Results
 
 _MANY_CUT = 0.001  # An output that loops now and then is the model's own fault.
@@ -41,6 +42,23 @@ def _about_verdicts(results: Results) -> Iterator[str]:
         )
 
 
+def _about_compiling(speeds: dict[str, DecodingSpeed], baseline: str) -> Iterator[str]:
+    """Rows that share a plugin share its refusal."""
+    refused: dict[str, list[str]] = {}
+    for name, speed in speeds.items():
+        if refusal := speed.get("refusal"):
+            refused.setdefault(refusal, []).append(name)
+    for refusal, names in refused.items():
+        yield f"Not compiled, and so timed on eager: {', '.join(names)}. The reason: {refusal}."
+    unlike = [
+        f"{name} {times(speed['against_baseline']['mean'])}×"
+        for name, speed in speeds.items()
+        if refused and baseline in speeds and speed["backend"] != speeds[baseline]["backend"]
+    ]
+    if unlike:
+        yield f"Decoding speed against the baseline, with both on eager: {', '.join(unlike)}."
+
+
 def _about_decoding(results: Results) -> Iterator[str]:
     cut = [
         f"{v['name']} {share:.1%}" for v in results.variants if (share := v["truncated"] or 0) >= _MANY_CUT
@@ -51,6 +69,7 @@ def _about_decoding(results: Results) -> Iterator[str]:
     exact = [name for name, speed in speeds.items() if "fp32" in speed["precision"]]
     if exact and any(speed["precision"] != "fp32" for speed in speeds.values()):
         yield f"Timed in fp32, unlike other models, since screening does not suit them: {', '.join(exact)}."
+    yield from _about_compiling(speeds, "" if "compared" in results else results["baseline"])
     yield from (f"{name} {speed['note']}" for name, speed in speeds.items() if speed["note"])
 
 

@@ -19,7 +19,7 @@ _COSTS = {
     "parameters": lambda variant: variant["parameters"],
 }
 _UNTIMED = "outcome of the time phase"
-_SPEED_METHOD = "backend", "device", "beam", "threads"
+_SPEED_METHOD = "device", "beam", "threads"
 #: Settings that say nothing of how a model was trained or decoded.
 _INCIDENTAL = {"plugins", "variants", "vary", "baseline", "out", "executor", "threads", *FILE_SETTINGS}
 _INCIDENTAL |= {"defaults", "extra_metrics"}
@@ -121,9 +121,11 @@ def _unlike_speeds(old: Results, new: Results, pairs: list[tuple[Any, Any]]) -> 
     """The reference runs in fp32, and each instruction set gains its own factor by rounding."""
     if not all(a["decoding"] and b["decoding"] for a, b in pairs):
         return [_UNTIMED]
-    return unlike_timing(old, new) + ["precision"] * any(
-        a["decoding"]["precision"] != b["decoding"]["precision"] for a, b in pairs
-    )
+    return unlike_timing(old, new) + [
+        key
+        for key in ("backend", "precision")
+        if any(a["decoding"][key] != b["decoding"][key] for a, b in pairs)
+    ]
 
 
 def compare(

@@ -119,14 +119,20 @@ def method(results: Results) -> str:
     text = "± is a 95% interval." + ignored(results)
     if results["speed"]:
         text += " Decoding: {backend} on {device}, beam {beam}, {threads} threads.".format(**results["speed"])
-    best = {v["name"]: v["decoding"]["best"] for v in results.variants if v["decoding"] and results["speed"]}
+    speeds = {v["name"]: v["decoding"] for v in results.variants if v["decoding"] and results["speed"]}
+    elsewhere = [
+        f"{name} on {own['backend']}"
+        for name, own in speeds.items()
+        if own["backend"] != results["speed"]["backend"]
+    ]
     faster = [
-        f"{name} {compact(own['sentences_per_second']['mean'])}"
-        for name, own in best.items()
-        if own["backend"] == "native" != results["speed"]["backend"]
+        f"{name} {compact(own['best']['sentences_per_second']['mean'])}"
+        for name, own in speeds.items()
+        if own["best"]["backend"] == "native" != own["backend"]
     ]
     tuned = [
         f"{v['name']} {_spell(v['tuning']['chosen'])}" for v in results.variants if v["tuning"]["trials"]
     ]
+    text += f" But {', '.join(elsewhere)}." if elsewhere else ""
     text += f" Sentences/s on native: {', '.join(faster)}." if faster else ""
     return text + (f" Tuned rates: {', '.join(tuned)}." if tuned else "")

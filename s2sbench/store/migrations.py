@@ -29,4 +29,8 @@ def current_results(results: dict[str, Any]) -> dict[str, Any]:
             _variant_from_format_1(variant, results)
         for comparison in results["comparisons"]:
             comparison |= {"limited_by": "", "learning": {"ratio": None, "p": None, "verdict": "unknown"}}
+    for variant in results["variants"]:
+        for entry in (variant, variant.get("ensemble")):
+            if entry and entry["decoding"] and results["speed"]:  # All rows once shared a backend.
+                entry["decoding"].setdefault("backend", results["speed"]["backend"])
     return results

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ from safetensors.numpy import load, save
 
 from s2sbench.errors import UsageError
 from s2sbench.store import files
-from s2sbench.store.models import Weights
+from s2sbench.store.models import ModelConfig, Weights
 
 FILE = "program.safetensors"
 VERSION = 1  # Of the words, as csrc/engine/program.hpp has it.
+_SIZES = "embed", "hidden", "layers", "cell", "dropout"  # The settings that a plugin is given.
 
 Array = str | NDArray[Any]  # A stored weight's name, or numbers that are not among the weights.
 
@@ -27,9 +28,7 @@ class Program:
     words: NDArray[np.int32]
     arrays: Sequence[Array]
     head: Sequence[Array]  # The output layer's weight and bias, as far as it has them.
-    holds_weights: Sequence[
-        str
-    ]  # The stored weights, if it has numbers computed from them and so fits no others.
+    holds_weights: Sequence[str]  # All the stored weights, if it has numbers that were computed from any.
 
 
 def bound(arrays: Sequence[Array], weights: Weights) -> list[NDArray[np.float32]]:
@@ -38,44 +37,70 @@ def bound(arrays: Sequence[Array], weights: Weights) -> list[NDArray[np.float32]
     return [np.asarray(weights[own] if isinstance(own, str) else own, np.float32) for own in arrays]
 
 
-def _checksum(program: Program, tensors: Weights, weights: Weights) -> NDArray[np.uint32]:
-    """Numbers that were computed from the weights go wrong unseen if those change, so then they count too."""
-    used = [weights.get(name, np.zeros(0)) for name in sorted(program.holds_weights)]
-    total = 0
-    for array in [tensors[name] for name in sorted(tensors)] + used:
-        total = zlib.crc32(array.tobytes(), total)
-    return np.array([total], np.uint32)
+def _checksum(arrays: Iterable[NDArray[Any]], total: int = 0) -> int:
+    for array in arrays:
+        total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
 
 
-def to_bytes(program: Program, weights: Weights) -> bytes:
+def _own_checksum(tensors: Weights) -> NDArray[np.uint32]:
+    return np.array([_checksum(tensors[name] for name in sorted(tensors))], np.uint32)
+
+
+def _model_checksum(config: ModelConfig, weights: Weights, names: Sequence[str]) -> int | None:
+    """Of all that a program may have been computed from: a plugin can cache any function of its weights."""
+    if not weights.keys() >= set(names):
+        return None
+    parts = [config.variant.encoder, config.variant.decoder]
+    described: list[Any] = [[(part.name, part.options, part.file_hash, part.code_hash) for part in parts]]
+    described += [
+        [getattr(config.settings, name) for name in _SIZES],
+        [weights[name].shape for name in names],
+    ]
+    arrays = [np.array(config.copy_ids(), np.int32), *(weights[name] for name in names)]
+    return _checksum(arrays, zlib.crc32(json.dumps(described).encode()))
+
+
+def to_bytes(program: Program, config: ModelConfig, weights: Weights) -> bytes:
     tensors: Weights = {"words": program.words}
-    layout: dict[str, Any] = {"holds_weights": program.holds_weights}
+    layout: dict[str, Any] = {"holds_weights": program.holds_weights, "weights": sorted(weights)}
+    layout["model"] = _model_checksum(config, weights, layout["weights"])
     for group, arrays in (("arrays", program.arrays), ("head", program.head)):
         layout[group] = [own if isinstance(own, str) else None for own in arrays]
         tensors |= {f"{group}.{i}": own for i, own in enumerate(arrays) if not isinstance(own, str)}
     tensors["layout"] = np.frombuffer(json.dumps(layout).encode(), np.uint8)
-    return save(tensors | {"checksum": _checksum(program, tensors, weights)})
+    return save(tensors | {"checksum": _own_checksum(tensors)})
 
 
-def from_bytes(content: bytes, weights: Weights, where: Path) -> Program | None:
-    """None for a program that this version does not run."""
-    advice = "Without it, a model is compiled as it loads."
+def from_bytes(content: bytes, config: ModelConfig, weights: Weights, where: Path) -> Program | None:
+    """None for a program that was compiled for another model, or for another version of the engine."""
     try:
         tensors = load(content)
-        checksum, layout = tensors.pop("checksum"), json.loads(tensors["layout"].tobytes())
+        if not np.array_equal(tensors.pop("checksum"), _own_checksum(tensors)):
+            raise ValueError("its checksum differs")
+        layout, words = json.loads(tensors["layout"].tobytes()), tensors["words"]
+        if words[:1].tolist() != [VERSION] or "model" not in layout:
+            return None
+        if layout["model"] != _model_checksum(config, weights, layout["weights"]):
+            return None
         arrays, head = (
             [tensors[f"{group}.{i}"] if name is None else name for i, name in enumerate(layout[group])]
             for group in ("arrays", "head")
         )
-        program = Program(tensors["words"], arrays, head, layout["holds_weights"])
-        intact = np.array_equal(checksum, _checksum(program, tensors, weights))
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise UsageError(f"the program in {where} is truncated or damaged ({error}). {advice}") from error
-    if not intact:
-        raise UsageError(f"the program in {where} is damaged, or was compiled from other weights. {advice}")
-    return program if program.words[:1].tolist() == [VERSION] else None
+        return Program(words, arrays, head, layout["holds_weights"])
+    except (SafetensorError, LookupError, TypeError, ValueError) as error:
+        advice = (
+            f"Delete {FILE}, and the model is compiled as it loads"
+            if where.name == FILE
+            else "Export it again"
+        )
+        raise UsageError(f"the program in {where} is truncated or damaged ({error}). {advice}.") from error
 
 
-def read_program(directory: Path, weights: Weights) -> Program | None:
+def read_program(directory: Path, config: ModelConfig, weights: Weights) -> Program | None:
     path = directory / FILE
-    return from_bytes(files.read(path), weights, path) if path.exists() else None
+    return from_bytes(files.read(path), config, weights, path) if path.exists() else None
+
+
+def write_program(directory: Path, program: Program, config: ModelConfig, weights: Weights) -> None:
+    files.write(directory / FILE, to_bytes(program, config, weights))

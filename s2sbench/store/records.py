@@ -57,7 +57,9 @@ class DecodingSpeed(TypedDict):
     by_beam: dict[str, Interval]
     precision: str
     note: str
-    best: Best
+    backend: str
+    best: Best  # The same again, but in results that timed all rows on one backend.
+    refusal: NotRequired[str]  # Why it does not compile.
 
 
 class Bucket(TypedDict):

@@ -66,7 +66,7 @@ def attempt(plugin: Plugin, name: str, check: Callable[[], object], required: bo
     try:
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             check()
-    except UsageError as error:  # TorchScript's refusal, which names the line itself.
+    except UsageError as error:  # A compiler's refusal, which names the line itself.
         return Finding(name, str(error), required)
     except Exception as error:
         if is_out_of_memory(error):
