@@ -45,7 +45,7 @@ void Linear::run(const Team& team, const Task& task, const Layer& layer, bool ex
   const auto multiply = [&](Scratch& scratch, int first, int count, int begin, int end) {
     matrix.prepare(scratch.input, count);
     for (int i = 0; i < count; ++i) {
-      scratch.input.set(i, inputs_[first + i]);
+      scratch.input.set(i, inputs_[first + i], false);
       scratch.input.base[i] = adds ? addends_[first + i] : layer.bias();
     }
     float* corner = out + std::size_t(first) * n;

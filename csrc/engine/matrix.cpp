@@ -24,11 +24,11 @@ void Operand::reset(const Kernels& kernels, Format format, int width, int rows) 
   if (padded != width) std::fill_n(padded_.reserve(padded) + width, padded - width, 0.f);
 }
 
-void Operand::set(int row, const float* values, float stretch) {
+void Operand::set(int row, const float* values, bool measured) {
   const int padded = round_up(width_, kLanes);
   if (padded != width_) values = std::copy_n(values, width_, padded_.data()) - width_;
   rounding_[row] =
-      kernels_->quantise(values, padded, format_, stretch, &data_[std::size_t(row) * words_]);
+      kernels_->quantise(values, padded, format_, measured, &data_[std::size_t(row) * words_]);
 }
 
 Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, const Source& source)

@@ -25,7 +25,7 @@ struct View {
 class Operand {
  public:
   void reset(const Kernels& kernels, Format format, int width, int rows);
-  void set(int row, const float* values, float stretch = 1);
+  void set(int row, const float* values, bool measured = true);  // See Kernels::quantise.
   const Rounding& rounding(int row) const { return rounding_[row]; }
   const std::int32_t* words(int row) const { return data_.data() + std::size_t(row) * words_; }
 

@@ -113,7 +113,7 @@ void Recurrent::advance(const Team& team, const Task& task, const Layer& layer, 
   const auto work = [&](Scratch& scratch, int begin, int end) {
     matrix.prepare(scratch.input, count);
     for (int i = 0; i < count; ++i) {
-      scratch.input.set(i, states_[i]);
+      scratch.input.set(i, states_[i], false);
       scratch.input.base[i] = layer.bias();
     }
     float* products = scratch.gates.reserve(count * stride);

@@ -116,8 +116,8 @@ struct Kernels {
   void (*cell)(Cell cell, const CellStep& step, const float* products, int begin, int end);
 
   // Below, `n` is a multiple of kLanes, except in `dot`.
-  // The step between integers is `stretch` ≥ 1 times the finest that fits.
-  Rounding (*quantise)(const float* row, int n, Format format, float stretch, std::int32_t* out);
+  // Only if `measured` does the result tell its error.
+  Rounding (*quantise)(const float* row, int n, Format format, bool measured, std::int32_t* out);
   void (*multiply)(const Product& product);
   // Also writes kLanes maxima: number i is that of the logits at i modulo kLanes.
   Mass (*mass)(const float* logits, int n, float* lane_maxima);
