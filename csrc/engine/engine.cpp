@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 // More rows push a step's operands out of the cache; fewer leave it waiting for weights.
-constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 36;
+constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 36, kFewestRowsToPart = 64;
 // An encoder may hold a whole batch's activations at once.
 constexpr int kMostSourceTokens = 4096;
 
@@ -83,13 +83,24 @@ class Engine::Worker {
     }
   }
 
-  // Leaves live the rows whose sentences must start again, with exact layers.
-  void decode(const Batch& batch, Decoding& decoding) const {
+  // Returns the sentences that ran on for too long with rounded layers. It may leave those
+  // unfinished.
+  std::vector<int> decode(const Batch& batch, Decoding& decoding) const {
     start(batch, Purpose::decode);
     lane_.outputs.clear();
     for (const Model* model : call_.models) lane_.outputs.push_back(&model->output);
     lane_.head.reset(lane_.outputs);
-    while (decoding.rows().size() > 0 && (batch.exact || decoding.step() <= rule_.last_step())) {
+    std::vector<int> too_long;
+    for (;;) {
+      bool wanted = false;
+      for (const int i : decoding.rows().sentences) {
+        const int sentence = batch.sentences[i];
+        const int last = batch.exact ? INT_MAX : rule_.last_step(source_length(call_, sentence));
+        wanted |= decoding.step() <= last;
+        if (decoding.step() - 1 == last && (too_long.empty() || too_long.back() != sentence))
+          too_long.push_back(sentence);
+      }
+      if (!wanted) return too_long;
       interrupt_();
       step(batch, decoding);
     }
@@ -97,11 +108,8 @@ class Engine::Worker {
 
   void search(const Batch& batch, const SearchOptions& options, std::vector<NBest>& found) const {
     BeamSearch search(options.only(batch.sentences), int(batch.sentences.size()));
-    decode(batch, search);
+    const std::vector<int> again = decode(batch, search);
     for (int i = 0; i < search.sentences(); ++i) found[batch.sentences[i]] = search.n_best(i);
-    std::vector<int> again;
-    for (const int i : search.rows().sentences)
-      if (again.empty() || again.back() != batch.sentences[i]) again.push_back(batch.sentences[i]);
     if (!again.empty()) this->search({again, true}, options, found);
   }
 
@@ -114,7 +122,9 @@ class Engine::Worker {
     const std::size_t width = std::max(1, source_length(call_, 0));
     for (std::size_t t = 0; t < target.size(); ++t) {
       interrupt_();
-      stepper.step(team_, {{t ? target[t - 1] : kBos}, {0}, {0}}, true, interrupt_);
+      stepper.begin_step(1);
+      stepper.compute(team_, {{t ? target[t - 1] : kBos}, {0}, {0}}, std::array{0}, true,
+                      interrupt_);
       weights.insert(weights.end(), stepper.by_row()[0], stepper.by_row()[0] + width);
     }
   }
@@ -124,17 +134,30 @@ class Engine::Worker {
 
   void step(const Batch& batch, Decoding& decoding) const {
     const bool exact = rule_.exact_step(decoding.step());
+    const Rows& rows = decoding.rows();
     for (int m = 0; m < members(); ++m) {
-      Stepper& stepper = lane_.steppers[m];
-      stepper.step(team_, decoding.rows(), exact || batch.exact, interrupt_);
-      lane_.head.run(m).contexts = stepper.by_sentence();
-      lane_.head.run(m).features = stepper.by_row();
+      lane_.steppers[m].begin_step(rows.size());
+      lane_.head.run(m).contexts = lane_.steppers[m].by_sentence();
+      lane_.head.run(m).features = lane_.steppers[m].by_row();
     }
-    decoding.advance(
-        lane_.head.answer(team_, decoding.rows().sentences, decoding.question(), exact));
+    const auto compute = [&](std::span<const int> part) {
+      for (int m = 0; m < members(); ++m)
+        lane_.steppers[m].compute(team_, rows, part, exact || batch.exact, interrupt_);
+    };
+    // In two parts, a sixth of the rows are spared. But the weights are read twice, and siblings in
+    // a recurrent model no longer share their parent's products.
+    const bool in_parts = rows.size() >= kFewestRowsToPart && !recurrent_;
+    if (!in_parts) {
+      lane_.all_rows.resize(rows.size());
+      std::iota(lane_.all_rows.begin(), lane_.all_rows.end(), 0);
+      compute(lane_.all_rows);
+    }
+    decoding.advance(lane_.head.answer(team_, rows.sentences, decoding.question(), exact,
+                                       in_parts ? Head::Compute(compute) : nullptr));
   }
 
   const Call& call_;
+  bool recurrent_ = std::ranges::any_of(call_.models, &Model::recurrent);
   PrecisionRule rule_;
   Team team_;
   Lane& lane_;
@@ -163,14 +186,13 @@ void Engine::for_each_batch(const Call& call, int rows_per_sentence,
   const int smallest = std::min(largest, std::max(1, kFewestRows / rows_per_sentence));
   const int lanes = count >= 2 * smallest * pool_.threads() ? pool_.threads() : 1;
   std::vector<Batch> batches;
-  for (int first = 0, end = 0; first < count; first = end) {
-    // Batches shrink towards the end, so that the threads finish together.
-    const int size =
-        lanes == 1 ? largest : std::clamp((count - first) / (2 * lanes), smallest, largest);
-    const int last = std::min(first + size, first < rounded ? rounded : count);
-    for (int tokens = 0; end < last; ++end) {
-      tokens += source_length(call, order[end]);
-      if (tokens > kMostSourceTokens && end > first) break;
+  for (int first = count, end = count; end > 0; end = first) {
+    // The longest sentences go first and batches shrink, so that the threads finish together.
+    const int size = lanes == 1 ? largest : std::clamp(end / (2 * lanes), smallest, largest);
+    const int lowest = std::max(end - size, end > rounded ? rounded : 0);
+    for (int tokens = 0; first > lowest; --first) {
+      tokens += source_length(call, order[first - 1]);
+      if (tokens > kMostSourceTokens && first < end) break;
     }
     batches.push_back({std::span(order).subspan(first, end - first), first >= rounded});
   }

@@ -40,6 +40,7 @@ class Engine {
   struct Lane {
     std::vector<Stepper> steppers;  // One for each model.
     Head head;
+    std::vector<int> all_rows;
     std::vector<const Tokens*> sources;
     std::vector<const Projection*> outputs;
   };

@@ -13,6 +13,7 @@ namespace s2s {
 struct Item {
   int length = 0;                // Of its source.
   std::array<int, kDomains> in;  // The item of each domain that it belongs to.
+  int row = 0;                   // In the search, if it is a row.
 };
 
 struct Frame {
@@ -24,8 +25,7 @@ struct Frame {
   std::vector<int> ancestry;  // [row][step + 1]: those numbers, for a row and its ancestors.
 
   std::span<const int> ancestors(const Item& row) const {
-    return std::span(ancestry).subspan(std::size_t(row.in[int(Domain::row)]) * (step + 1),
-                                       step + 1);
+    return std::span(ancestry).subspan(std::size_t(row.row) * (step + 1), step + 1);
   }
 
   float* place(int value, const Item& item) const {

@@ -35,7 +35,8 @@ void Head::bind(const Team& team, bool exact) {
 }
 
 std::span<const Candidate> Head::answer(const Team& team, std::span<const int> sentences,
-                                        const Question& question, bool exact) {
+                                        const Question& question, bool exact,
+                                        const Compute& compute) {
   const Request request{team, sentences, question};
   const std::size_t count = sentences.size();
   std::fill_n(answers_.reserve(count * question.k), count * question.k, kUnused);
@@ -44,25 +45,34 @@ std::span<const Candidate> Head::answer(const Team& team, std::span<const int> s
   thresholds_ = question.thresholds;
   const bool screened = !exact && worth_screening(question);
   bind(team, !screened);
-  queue_rows(request);
-  if (screened) {
-    answer_queue(request, false);
-    std::erase_if(queue_, [&](int row) { return !failed_[row]; });
-    team.leader().work.fallback_rows += queue_.size();
+  // Each sentence's best row goes ahead, since its answer often makes the others needless.
+  queue_.clear();
+  queue_rows(request, true);
+  if (compute) {
+    compute(queue_);
+    answer_queue(request, !screened);
+    queue_.clear();
   }
+  queue_rows(request, false);
+  if (compute) compute(queue_);
+  answer_queue(request, !screened);
+
+  queue_.clear();
+  for (const bool leading : {true, false}) queue_rows(request, leading);
+  std::erase_if(queue_, [&](int row) { return !failed_[row]; });
+  team.leader().work.fallback_rows += queue_.size();
   answer_queue(request, true);
   team.leader().work.rows += count;
   return {answers_.data(), count * question.k};
 }
 
-// Each sentence's best row goes ahead, since its answer often makes the others needless.
-void Head::queue_rows(const Request& request) {
+// Appends each sentence's best row, or else the others.
+void Head::queue_rows(const Request& request, bool leading) {
   const auto sentences = request.sentences;
-  queue_.clear();
-  for (const bool leading : {true, false})
-    for (int row = 0; row < int(sentences.size()); ++row)
-      if (leading == (row == 0 || !thresholds_ || sentences[row] != sentences[row - 1]))
-        queue_.push_back(row);
+  for (int row = 0; row < int(sentences.size()); ++row)
+    if (leading == (row == 0 || !thresholds_ || sentences[row] != sentences[row - 1]) &&
+        needed(row) <= 0)
+      queue_.push_back(row);
 }
 
 // In passes of even size. A row that is below its threshold already is not even projected.

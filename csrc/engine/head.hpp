@@ -8,14 +8,18 @@ namespace s2s {
 
 class Head {
  public:
+  using Compute = std::function<void(std::span<const int> rows)>;
+
   // Starts a batch. The members share a vocabulary size and must outlive it.
   void reset(std::span<const Projection* const> members);
   // The caller sets each member's contexts once, and its features before each `answer`.
   ProjectionRun& run(int member) { return members_[member].run; }
   // [rows][question.k]. With `exact`, every logit is computed in fp32; otherwise only those that
   // matter. Throws std::domain_error if a logit is NaN or +∞.
+  // Given `compute`, it asks for the features of only those rows that can still matter.
   std::span<const Candidate> answer(const Team& team, std::span<const int> sentences,
-                                    const Question& question, bool exact);
+                                    const Question& question, bool exact,
+                                    const Compute& compute = {});
 
  private:
   struct Request {
@@ -26,7 +30,7 @@ class Head {
 
   bool worth_screening(const Question& question) const;
   void bind(const Team& team, bool exact);
-  void queue_rows(const Request& request);
+  void queue_rows(const Request& request, bool leading);
   void answer_queue(const Request& request, bool exact);
   void answer_pass(const Request& request, bool exact);
   bool answer_slot(const Request& request, Scratch& scratch, int slot);

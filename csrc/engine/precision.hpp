@@ -6,6 +6,7 @@
 // benchmarks/long_sources.py checks them.
 #pragma once
 
+#include <algorithm>
 #include <climits>
 
 #include "engine/matrix.hpp"
@@ -30,15 +31,20 @@ class PrecisionRule {
   // Whether a sentence's layers are in fp32 throughout. Its output has `least_length` tokens or
   // more.
   bool exact_layers(int source_length, int least_length) const {
-    return fp32_ || (screened_ && (source_length > short_ || least_length > demanded_));
+    return fp32_ || (screened_ && (source_length > short_ ||
+                                   least_length > std::min(demanded_, last_step(source_length))));
   }
   // The same for given targets and for samples: the less likely a token, the larger its error.
   bool exact_layers_for_any_tokens() const { return fp32_ || screened_; }
   // Whether nothing is rounded at this step, counted from 1.
   bool exact_step(int step) const { return fp32_ || (screened_ && step > short_); }
   // A sentence with rounded layers that runs past this step starts again with exact ones. That is
-  // rare, since its source was short.
-  int last_step() const { return screened_ ? short_ + short_ / 2 : INT_MAX; }
+  // rare. An output far longer than its source mostly repeats itself, and so do its errors.
+  int last_step(int source_length = kMaxLength) const {
+    return screened_
+               ? std::min(short_ + short_ / 2, std::max(kShortIfRecurrent, 8 + 2 * source_length))
+               : INT_MAX;
+  }
   // A recurrent layer of the encoder reads a longer source in fp32.
   int longest_rounded_recurrence() const { return screened_ ? kRoundedRecurrence : kMaxLength; }
 

@@ -1,7 +1,6 @@
 #include "engine/schedule.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace s2s {
 namespace {
@@ -51,14 +50,17 @@ std::vector<int> needed_ops(const Program& program, Purpose purpose, Stage stage
 
 Buffers plan_buffers(const Program& program) {
   Buffers buffers{std::vector<Buffers::Use>(program.values.size())};
-  for (const Carry& carry : program.carries) buffers.values[carry.next.value].alternates = true;
+  for (const Carry& carry : program.carries) buffers.values[carry.next.value].lasts = true;
+  const int features = program.features.value;
+  buffers.values[features].lasts = stage_of(program.values[features].domain) == Stage::step;
   std::vector<int> last = last_uses(program), free;
   for (int i = 0; const Op& op : program.ops) {
     Buffers::Use& use = buffers.values[op.result()];
     if (use.first_writer < 0) use.first_writer = i;
-    if (use.first_writer == i && program.values[op.result()].storage == Storage::computed) {
-      if (use.alternates || free.empty()) {
-        use.buffer = std::exchange(buffers.count, buffers.count + 1 + use.alternates);
+    if (use.first_writer == i && !use.lasts &&
+        program.values[op.result()].storage == Storage::computed) {
+      if (free.empty()) {
+        use.buffer = buffers.count++;
       } else {
         use.buffer = free.back();
         free.pop_back();

@@ -14,7 +14,7 @@ struct Buffers {
   struct Use {
     int first_writer = -1;
     int buffer = -1;
-    bool alternates = false;  // The next step still reads it, so odd steps take the buffer after.
+    bool lasts = false;  // It is a step's result, which outlives the step, and so has no buffer.
   };
   std::vector<Use> values;
   int count = 0;

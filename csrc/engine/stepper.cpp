@@ -40,29 +40,50 @@ void Stepper::start(const Team& team, const Network& network, Purpose purpose,
   }
   longest_rounded_ = INT_MAX;
   const Program& program = network.program;
+  by_sentence_.resize(sources.size());
   if (purpose != Purpose::attend)
     read(purpose == Purpose::encode ? program.vector : program.context, Domain::sentence,
          by_sentence_);
+  carried_.resize(program.carries.size());
+  for (std::size_t c = 0; c < carried_.size() && purpose != Purpose::encode; ++c) {
+    carried_[c].resize(sources.size());
+    read(program.carries[c].first, Domain::sentence, carried_[c]);
+  }
 }
 
-void Stepper::step(const Team& team, const Rows& rows, bool exact, const Interrupt& interrupt) {
+void Stepper::begin_step(int rows) {
   frame_.step = steps_++;
-  take_rows(rows);
+  lasting_[frame_.step % 2].clear();
+  std::swap(carried_, inherited_);
+  carried_.resize(inherited_.size());
+  for (auto& places : carried_) places.resize(rows);
+  by_row_.resize(rows);
+  tokens_.reserve(rows);
+  std::swap(old_ancestry_, frame_.ancestry);
+  if (has_history_) frame_.ancestry.resize(std::size_t(rows) * steps_);
+}
+
+void Stepper::compute(const Team& team, const Rows& rows, std::span<const int> part, bool exact,
+                      const Interrupt& interrupt) {
+  if (part.empty()) return;
+  take_rows(rows, part);
   check_limits(Domain::parent);
   carry_state();
-  if (has_history_) extend_ancestry(rows);
+  if (has_history_) extend_ancestry(rows, part);
   for (const int op : network_->ops(purpose_, Stage::step)) execute(team, op, exact, interrupt);
   const Program& program = network_->program;
   read(purpose_ == Purpose::attend ? program.attention : program.features, Domain::row, by_row_);
+  for (std::size_t c = 0; c < carried_.size(); ++c)
+    read(program.carries[c].next, Domain::row, carried_[c]);
 }
 
-void Stepper::read(const Slice& result, Domain domain, std::vector<const float*>& places) const {
-  places.clear();
+void Stepper::read(const Slice& result, Domain domain, std::span<const float*> places) const {
   int length = -1, offset = 0;
   for (const Item& item : frame_.items[int(domain)]) {
     if (std::exchange(length, item.length) != item.length)
       offset = offset_of(network_->program, result, length, frame_.step);
-    places.push_back(frame_.place(result.value, item) + offset);
+    places[domain == Domain::row ? item.row : item.in[int(domain)]] =
+        frame_.place(result.value, item) + offset;
   }
 }
 
@@ -88,15 +109,14 @@ void Stepper::take_sources(std::span<const Tokens* const> sources) {
   }
 }
 
-void Stepper::take_rows(const Rows& rows) {
+void Stepper::take_rows(const Rows& rows, std::span<const int> part) {
   auto &parents = items(Domain::parent), &own = items(Domain::row);
   parents.clear();
   own.clear();
   parents_.clear();
+  frame_.places[kToken].clear();
   place_of_.assign(*std::ranges::max_element(rows.parents) + 1, -1);
-  float* tokens = tokens_.reserve(rows.size());
-  frame_.places[kToken].resize(rows.size());
-  for (int row = 0; row < rows.size(); ++row) {
+  for (const int row : part) {
     int& place = place_of_[rows.parents[row]];
     if (place < 0) {
       place = int(parents.size());
@@ -104,10 +124,11 @@ void Stepper::take_rows(const Rows& rows) {
       parents.back().in[int(Domain::parent)] = place;
       parents_.push_back(rows.parents[row]);
     }
-    own.push_back(parents[place]);
-    own.back().in[int(Domain::row)] = row;
-    tokens[row] = float(rows.tokens[row]);
-    frame_.places[kToken][row] = tokens + row;
+    Item& item = own.emplace_back(parents[place]);
+    item.in[int(Domain::row)] = int(own.size()) - 1;
+    item.row = row;
+    tokens_[row] = float(rows.tokens[row]);
+    frame_.places[kToken].push_back(&tokens_[row]);
   }
 }
 
@@ -115,32 +136,26 @@ void Stepper::take_rows(const Rows& rows) {
 void Stepper::carry_state() {
   const Program& program = network_->program;
   const int t = frame_.step;
-  for (const auto& [state, first, next] : program.carries) {
-    const Slice& from = t == 0 ? first : next;
+  for (std::size_t c = 0; c < inherited_.size(); ++c) {
+    const auto& [state, first, next] = program.carries[c];
     auto& places = frame_.places[state];
     places.clear();
-    int length = -1, offset = 0;
-    for (const Item& parent : items(Domain::parent)) {
+    for (int length = -1; const Item& parent : items(Domain::parent)) {
       if (std::exchange(length, parent.length) != parent.length) {
-        offset = offset_of(program, from, length, std::max(0, t - 1));
-        expect(
-            from.size.at(length, std::max(0, t - 1)) == size_of(program.values[state], length, t),
-            "a state changes its size");
+        const int size = t == 0 ? first.size.at(length, 0) : next.size.at(length, t - 1);
+        expect(size == size_of(program.values[state], length, t), "a state changes its size");
       }
-      places.push_back(offset + (t == 0 ? frame_.place(first.value, parent)
-                                        : frame_.places[next.value][parents_[places.size()]]));
+      // `parse` lets nothing write a state.
+      places.push_back(const_cast<float*>(inherited_[c][parents_[places.size()]]));
     }
   }
 }
 
-void Stepper::extend_ancestry(const Rows& rows) {
+void Stepper::extend_ancestry(const Rows& rows, std::span<const int> part) {
   const std::size_t t = frame_.step;
-  std::swap(old_ancestry_, frame_.ancestry);
-  frame_.ancestry.resize(rows.size() * (t + 1));
-  auto out = frame_.ancestry.begin();
-  for (const int parent : rows.parents) {
-    out = std::copy_n(old_ancestry_.begin() + parent * t, t, out);
-    *out++ = rows_so_far_++;
+  for (const int row : part) {
+    const auto own = frame_.ancestry.begin() + row * (t + 1);
+    *std::copy_n(old_ancestry_.begin() + rows.parents[row] * t, t, own) = rows_so_far_++;
   }
 }
 
@@ -171,9 +186,9 @@ void Stepper::allocate(int value) {
   std::size_t total = 1;
   for (const Item& item : own) total += size_for(item);
   const Buffers::Use& use = network_->buffers.values[value];
-  float* next = about.storage == Storage::history
-                    ? histories_.take(total)
-                    : buffers_[use.buffer + (use.alternates ? frame_.step % 2 : 0)].reserve(total);
+  float* next = about.storage == Storage::history ? histories_.take(total)
+                : use.lasts                       ? lasting_[frame_.step % 2].take(total)
+                                                  : buffers_[use.buffer].reserve(total);
   for (std::size_t i = 0; i < own.size(); ++i)
     places[first + i] = std::exchange(next, next + size_for(own[i]));
 }

@@ -16,10 +16,13 @@ class Stepper {
   void start(const Team& team, const Network& network, Purpose purpose,
              std::span<const Tokens* const> sources, bool exact, int longest_rounded,
              const Interrupt& interrupt);
-  void step(const Team& team, const Rows& rows, bool exact, const Interrupt& interrupt);
+  // A step may compute its rows in several parts, and may leave out those that get no children.
+  void begin_step(int rows);
+  void compute(const Team& team, const Rows& rows, std::span<const int> part, bool exact,
+               const Interrupt& interrupt);
   // For each sentence: its context to decode, or its vector to encode.
   std::span<const float* const> by_sentence() const { return by_sentence_; }
-  // For each row of the last step: its features to decode, or its weights to attend.
+  // For each row that this step has computed: its features to decode, or its weights to attend.
   std::span<const float* const> by_row() const { return by_row_; }
 
   // For a network that computes its constants.
@@ -30,11 +33,11 @@ class Stepper {
 
  private:
   std::vector<Item>& items(Domain domain) { return frame_.items[int(domain)]; }
-  void read(const Slice& result, Domain domain, std::vector<const float*>& places) const;
+  void read(const Slice& result, Domain domain, std::span<const float*> places) const;
   void take_sources(std::span<const Tokens* const> sources);
-  void take_rows(const Rows& rows);
+  void take_rows(const Rows& rows, std::span<const int> part);
   void carry_state();
-  void extend_ancestry(const Rows& rows);
+  void extend_ancestry(const Rows& rows, std::span<const int> part);
   void check_limits(Domain domain);
   void allocate(int value);
 
@@ -46,9 +49,10 @@ class Stepper {
   std::vector<Buffer<float>> buffers_;
   std::vector<const float*> by_sentence_, by_row_;
   Buffer<float> sources_, tokens_;
-  Arena<float> histories_;
-  std::vector<int> parents_;   // This step's, once each.
-  std::vector<int> place_of_;  // Where a parent stands among them.
+  Arena<float> histories_, lasting_[2];  // The latter for even and for odd steps.
+  std::vector<std::vector<const float*>> carried_, inherited_;  // [carry][row], now and a step ago.
+  std::vector<int> parents_;                                    // This step's, once each.
+  std::vector<int> place_of_;                                   // Where a parent stands among them.
   std::vector<int> old_ancestry_;
   Linear linear_;
   Recurrent recurrent_;

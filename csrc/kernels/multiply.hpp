@@ -34,7 +34,8 @@ S2S_INLINE Rounding choose_scale(const float* row, int n) {
   Floats largest(0.f);
   float total = 0, heaviest = 0;
   for (int begin = 0; begin < n; begin += kShortSpan) {
-    const float span = squared_norm(row + begin, n - begin < kShortSpan ? n - begin : kShortSpan, largest);
+    const float span =
+        squared_norm(row + begin, n - begin < kShortSpan ? n - begin : kShortSpan, largest);
     total += span;
     heaviest = span > heaviest ? span : heaviest;
   }
