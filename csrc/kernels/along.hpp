@@ -8,9 +8,13 @@ namespace {
 
 template <class Function>
 S2S_INLINE float total(const float* x, int n, float padding, Function function) {
-  Floats sum(0.f);
-  by_vectors(n, [&](int at, int count) { sum += function(load(x + at, count, padding)); });
-  return xsimd::reduce_add(sum);
+  Floats sums[4] = {0.f, 0.f, 0.f, 0.f};  // So that few additions wait on each other.
+  int first = 0;
+  for (; first + 4 * kWidth <= n; first += 4 * kWidth)
+    for (int i = 0; i < 4; ++i) sums[i] += function(load(x + first + i * kWidth));
+  by_vectors(n - first,
+             [&](int at, int count) { sums[0] += function(load(x + first + at, count, padding)); });
+  return xsimd::reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 S2S_INLINE float total(const float* x, int n) {
