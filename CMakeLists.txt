@@ -3,6 +3,7 @@ project(s2sbench LANGUAGES CXX)
 
 option(S2S_WERROR "Treat warnings as errors" OFF)
 option(S2S_TESTS "Build the C++ tests instead of the extension" OFF)
+set(S2S_KERNEL_LEVEL -O3 CACHE STRING "How far the kernels are optimised, whatever the build type")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -31,13 +32,15 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS csrc/engine/*.cpp csrc/search/*.cpp)
 add_library(engine STATIC csrc/kernels/dispatch.cpp ${sources})
 target_link_libraries(engine PUBLIC Threads::Threads)
+# Clang warns of what libstdc++ 12 calls inside its own stable_partition.
+target_compile_options(engine PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 
 function(add_kernels name)
   add_library(kernels_${name} OBJECT csrc/kernels/kernels.cpp)
   target_include_directories(kernels_${name} SYSTEM PRIVATE ${xsimd_INCLUDE_DIRS})
   target_compile_definitions(kernels_${name} PRIVATE S2S_NAME="${name}" S2S_TABLE=${name}_kernels)
   # Always optimised: a function left out of line could be shared between instruction sets.
-  target_compile_options(kernels_${name} PRIVATE -O3 -fno-exceptions ${ARGN})
+  target_compile_options(kernels_${name} PRIVATE ${S2S_KERNEL_LEVEL} -fno-exceptions ${ARGN})
   target_sources(engine PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
 

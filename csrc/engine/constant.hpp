@@ -18,7 +18,8 @@ class Constant {
              "a layer is empty or too wide");
     }
     expect(is_fixed(*frame.program, op), "a layer's weights depend on the lengths");
-    resolve(*frame.program, op, 0, 0, geometry_);
+    locate(*frame.program, op, 0, 0, geometry_);
+    expect(geometry_.volume <= kMaxWeights, "a layer is too large");
     if (op.refs[0].value >= 0) data_ = frame.places[op.refs[0].value][0] + geometry_.refs[0].offset;
   }
 
@@ -40,7 +41,7 @@ class Constant {
 
  private:
   // An exact 32-bit sum of byte products bounds a layer's depth.
-  static constexpr int kMaxDepth = 1 << 16, kMaxColumns = 1 << 24;
+  static constexpr int kMaxDepth = 1 << 16, kMaxColumns = 1 << 24, kMaxWeights = 1 << 30;
 
   int first_, last_;
   Geometry geometry_;

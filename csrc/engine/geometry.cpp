@@ -8,6 +8,7 @@ namespace s2s {
 namespace {
 
 constexpr const char* kOutside = "an operation reaches outside its operand";
+constexpr int kMostRepeats = 1 << 15;  // Of one broadcast operand: twice the longest sentence.
 
 void check_bounds(const Program& program, const Op& op, int s, int t, const Geometry& geometry) {
   for (std::size_t r = 0; r < op.refs.size(); ++r) {
@@ -19,6 +20,28 @@ void check_bounds(const Program& program, const Op& op, int s, int t, const Geom
       (reach < 0 ? lowest : highest) += reach;
     }
     expect(lowest >= 0 && highest < size_of(program.values[op.refs[r].value], s, t), kOutside);
+  }
+}
+
+// Strides of 0 pass any check of bounds, so a damaged extent could make a loop all but endless.
+bool does_sensible_work(const Program& program, const Op& op, int s, int t, const Geometry& g) {
+  const auto size = [&](int ref) -> double {
+    return op.refs[ref].value < 0 ? 0 : size_of(program.values[op.refs[ref].value], s, t);
+  };
+  std::array<double, kMaxRank> extents;
+  std::copy_n(g.shape.begin(), g.rank, extents.begin());
+  if (numbers_written(op, extents) > size(0)) return false;
+  if (op.updates())
+    return g.volume / (op.kind == Kind::scatter ? g.extent(-1) : 1) <=
+           size(0) * (size(1) + size(2) + kMostRepeats);
+  switch (op.kind) {
+    case Kind::blend:
+      return g.extent(-1) <= size(1) + size(2) + kMostRepeats;
+    case Kind::recurrent:
+      return g.shape[Recurrence::time] <=
+             size(0) + size(Recurrence::inputs) + size(Recurrence::ids) + kMostRepeats;
+    default:
+      return true;
   }
 }
 
@@ -70,7 +93,7 @@ int size_of(const Value& value, int s, int t) {
   return size;
 }
 
-void resolve(const Program& program, const Op& op, int s, int t, Geometry& geometry) {
+void locate(const Program& program, const Op& op, int s, int t, Geometry& geometry) {
   geometry.rank = op.rank;
   geometry.volume = 1;
   for (int axis = 0; axis < op.rank; ++axis) {
@@ -84,9 +107,14 @@ void resolve(const Program& program, const Op& op, int s, int t, Geometry& geome
     layout.offset = ref.offset.at(s, t);
     for (int axis = 0; axis < op.rank; ++axis) layout.strides[axis] = ref.strides[axis].at(s, t);
   }
+  if (geometry.volume > 0) check_bounds(program, op, s, t, geometry);
+}
+
+void resolve(const Program& program, const Op& op, int s, int t, Geometry& geometry) {
+  locate(program, op, s, t, geometry);
   if (geometry.volume == 0) return expect(op.kind != Kind::point, kOutside);
-  check_bounds(program, op, s, t, geometry);
   expect(suits_kernel(program, op, s, t, geometry), "an operand does not suit its operation");
+  expect(does_sensible_work(program, op, s, t, geometry), "an operation repeats itself");
 }
 
 bool is_fixed(const Program& program, const Op& op) {

@@ -24,7 +24,9 @@ struct Geometry {
 // The numbers in a value, for a source of `s` tokens after `t` steps.
 int size_of(const Value& value, int s, int t);
 
-// Throws unless every ref stays within its value, and lies as the operation's kernel reads it.
+// Throws unless every ref stays within its value.
+void locate(const Program& program, const Op& op, int s, int t, Geometry& geometry);
+// The same, and unless each lies as the operation's kernel reads it.
 void resolve(const Program& program, const Op& op, int s, int t, Geometry& geometry);
 
 // Whether `resolve` gives the same for any lengths.

@@ -1,10 +1,12 @@
 #include "engine/program.hpp"
 
 #include <bit>
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
 #include "kernels/kernels.hpp"
+#include "search/rows.hpp"
 
 namespace s2s {
 namespace {
@@ -51,7 +53,7 @@ class Reader {
 
   Size size() {
     Size size;
-    for (std::int32_t& term : size.terms) term = word();
+    for (std::int32_t& term : size.terms) term = below(kLargest + 1, -kLargest);
     return size;
   }
 
@@ -99,10 +101,15 @@ void check_values(const Program& program) {
     expect((v++ < kInputs) == is_input && is_input == (storage == Storage::input) &&
                (storage != Storage::array || domain == Domain::constant) &&
                (storage != Storage::state || domain == Domain::parent) &&
-               (storage != Storage::history || domain == Domain::row) &&
+               (storage != Storage::history || (domain == Domain::row && !size.by_steps())) &&
                (storage != Storage::pointer || domain != Domain::constant),
            "a value is of the wrong kind");
   }
+}
+
+unsigned required_refs(const Op& op) {
+  if (op.kind != Kind::map || Map(op.function) < Map::add) return kRules[int(op.kind)].required;
+  return Map(op.function) == Map::where ? 0b1111 : 0b111;
 }
 
 // `known` says which values exist so far.
@@ -114,21 +121,43 @@ void check_op(const Program& program, const Op& op, std::vector<bool>& known) {
   const bool contracts = op.kind == Kind::dots || op.kind == Kind::blend;
   for (int r = 0; r < rule.refs; ++r) {
     const int v = op.refs[r].value;
-    expect(v >= 0 || !(rule.required >> r & 1), "an operation lacks an operand");
+    expect(v >= 0 || !(required_refs(op) >> r & 1), "an operation lacks an operand");
     if (v < 0) continue;
     const Value& value = program.values[v];
     if (r == 0 || (op.kind == Kind::recurrent && r <= Recurrence::outputs)) {
       expect(value.storage == written && v == op.result() &&
-                 (written == Storage::computed || !known[v]),
+                 (written == Storage::computed || !known[v]) && (known[v] || !op.updates()),
              "an operation writes what it may not");
       known[v] = true;
     } else {
-      expect(known[v] && sees(program.domain(op), value.domain) &&
+      expect(known[v] && (v != op.result() || op.updates()) &&
+                 sees(program.domain(op), value.domain) &&
                  (value.domain == Domain::constant || !(rule.constant >> r & 1)) &&
                  (value.storage != Storage::history || (contracts && r == 2)),
              "an operation reads what it may not");
     }
   }
+}
+
+std::int64_t evaluated(const Size& size, std::int64_t s, std::int64_t t) {
+  const auto& terms = size.terms;
+  return terms[0] + s * (terms[1] + s * terms[3] + t * terms[4]) + t * (terms[2] + t * terms[5]);
+}
+
+// A value takes no more memory than its operations write. Not every program allows these lengths,
+// so extents may be negative here.
+void check_filled(const Program& program, int s, int t) {
+  std::vector<double> written(program.values.size());
+  for (const Op& op : program.ops) {
+    std::array<double, kMaxRank> extents;
+    for (int axis = 0; axis < kMaxRank; ++axis)
+      extents[axis] = std::abs(double(evaluated(op.shape[axis], s, t)));
+    written[op.result()] += numbers_written(op, extents);
+  }
+  for (const Op& op : program.ops)
+    expect(
+        double(evaluated(program.values[op.result()].size, s, t)) <= written[op.result()] * 1.001,
+        "a value is larger than what is written to it");
 }
 
 void check(const Program& program) {
@@ -145,6 +174,8 @@ void check(const Program& program) {
     expect(stage_of(program.domain(op)) >= stage, "its operations are out of order");
     stage = stage_of(program.domain(op));
   }
+  for (const int s : {0, 1, 7, kMaxLength})
+    for (const int t : {0, 5, kMaxLength}) check_filled(program, s, t);
   const auto readable = [&](const Slice& slice, Domain reader) {
     return slice.value >= 0 && known[slice.value] &&
            program.values[slice.value].storage != Storage::history &&
@@ -166,12 +197,25 @@ void check(const Program& program) {
 }  // namespace
 
 int Size::at(int source, int steps) const {
-  const std::int64_t s = source, t = steps;
-  const std::int64_t value =
-      terms[0] + s * (terms[1] + s * terms[3] + t * terms[4]) + t * (terms[2] + t * terms[5]);
+  const std::int64_t value = evaluated(*this, source, steps);
   if (value > kLargest || value < -kLargest)
     throw std::domain_error("a sentence is so long that one of the model's tensors exceeds 4 GB");
   return int(value);
+}
+
+double numbers_written(const Op& op, std::span<const double> extents) {
+  if (op.updates()) return 0;
+  if (op.kind == Kind::recurrent) {
+    using R = Recurrence;
+    const auto has = [&](int ref) { return op.refs[ref].value >= 0; };
+    return extents[R::units] * (1 + has(R::last_c) + has(R::outputs) * extents[R::time]);
+  }
+  const bool keeps_last = op.kind == Kind::map || op.kind == Kind::count ||
+                          op.kind == Kind::remember ||
+                          (op.kind == Kind::along && Along(op.function) > Along::max);
+  double count = 1;
+  for (int axis = 0; axis < op.rank - !keeps_last; ++axis) count *= extents[axis];
+  return count;
 }
 
 void damaged(const char* what) {

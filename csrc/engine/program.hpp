@@ -19,6 +19,7 @@ struct Size {
   std::array<std::int32_t, 6> terms{};  // The coefficients of 1, S, T, S², ST and T².
 
   bool fixed() const { return *this == Size{{terms[0]}}; }
+  bool by_steps() const { return terms[2] || terms[4] || terms[5]; }
   int at(int s, int t) const;  // Throws std::domain_error beyond ±2³⁰.
   bool operator==(const Size&) const = default;
 };
@@ -91,7 +92,14 @@ struct Op {
   std::vector<Ref> refs;
 
   int result() const { return refs[0].value; }  // All that it writes is in this value.
+  // Whether it changes what an earlier operation wrote: a scatter, or a map that accumulates.
+  bool updates() const {
+    return kind == Kind::scatter || (kind == Kind::map && refs[1].value == result());
+  }
 };
+
+// How many numbers the operation writes, given its extents. What it updates does not count.
+double numbers_written(const Op& op, std::span<const double> extents);
 
 // Consecutive numbers of a value.
 struct Slice {

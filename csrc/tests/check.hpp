@@ -23,6 +23,16 @@ struct Test {
   void (*body)(const Kernels&);
 };
 
+// Says what a test is busy with, should it fail or crash while this exists.
+struct Note {
+  explicit Note(std::string about) { text = std::move(about); }
+  ~Note() {
+    if (!std::uncaught_exceptions()) text.clear();
+  }
+
+  static inline std::string text;
+};
+
 inline std::vector<float> normal(std::size_t count, float deviation, unsigned seed) {
   std::mt19937 generator(seed);
   std::normal_distribution<float> draw(0, deviation);

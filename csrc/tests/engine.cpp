@@ -1,62 +1,39 @@
-// Whole calls, for the sanitizers and emulators. Python's tests hold the independent references.
+// Whole calls, for the sanitizers and emulators.
 #include "engine/engine.hpp"
 
 #include <atomic>
 #include <cmath>
-#include <deque>
 #include <set>
 #include <thread>
 
 #include "tests/check.hpp"
+#include "tests/models.hpp"
 
 using namespace s2s;
 
 namespace {
 
-// A two-layer peeky LSTM with random weights.
+// One of the compiled models, and calls of it.
 class RandomModel {
  public:
-  RandomModel(const Kernels& kernels, Precision precision, int embed, int hidden, int vocabulary)
-      : precision_(precision) {
-    const auto stack = [&](int context) {
-      std::vector<LayerWeights> layers;
-      for (const int width : {embed + context, hidden})
-        layers.push_back({draw(4 * hidden, width), draw(4 * hidden, hidden),
-                          draw(1, 4 * hidden).data, draw(1, 4 * hidden).data});
-      return Stack(kernels, precision, Cell::lstm, draw(vocabulary, embed, 4), layers);
-    };
-    Stack encoder = stack(0), decoder = stack(hidden);
-    Projection output(kernels, precision, draw(vocabulary, 2 * hidden, 20), nullptr, hidden);
-    model_ = std::make_unique<Model>(std::move(encoder), std::move(decoder), std::move(output));
-  }
+  RandomModel(const Kernels& kernels, Precision precision, std::string_view name)
+      : precision_(precision), model_(test::compiled(name).load(kernels, precision)) {}
 
   Call call(int sentences, int members = 1) const {
     std::vector<Tokens> sources;
     for (int s = 0; s < sentences; ++s) sources.emplace_back(s % 5 * 5, s % 3 ? 4 : 1);
-    return {std::vector<const Model*>(members, model_.get()),
-            std::vector(members, sources),
-            8,
-            precision_,
-            {}};
+    return test::call_of(model_, precision_, sources, members);
   }
 
  private:
-  View draw(int rows, int width, float gain = 1) {
-    const float deviation = gain / std::sqrt(float(width));
-    return {arrays_.emplace_back(test::normal(std::size_t(rows) * width, deviation, arrays_.size()))
-                .data(),
-            rows, width};
-  }
-
   Precision precision_;
-  std::deque<std::vector<float>> arrays_;
-  std::unique_ptr<Model> model_;
+  Model model_;
 };
 
 }  // namespace
 
 TEST(a_beam_wider_than_the_vocabulary_finds_everything) {
-  const RandomModel model(kernels, Precision::screened, 7, 3, 5);
+  const RandomModel model(kernels, Precision::screened, "tiny");
   for (const NBest& found : Engine(2).search(model.call(6), {50, 50, 0, 4})) {
     std::set<Tokens> distinct;
     for (const Hypothesis& hypothesis : found) distinct.insert(hypothesis.ids);
@@ -66,7 +43,7 @@ TEST(a_beam_wider_than_the_vocabulary_finds_everything) {
 
 TEST(threads_change_no_bit_at_any_precision) {
   for (const Precision precision : {Precision::fp32, Precision::screened, Precision::int8}) {
-    const RandomModel model(kernels, precision, 9, 130, 1100);
+    const RandomModel model(kernels, precision, "wide");
     Engine one(1), three(3);
     for (const auto& [sentences, members] : {std::pair{2, 2}, {50, 1}}) {
       const Call call = model.call(sentences, members);
@@ -84,6 +61,17 @@ TEST(threads_change_no_bit_at_any_precision) {
   }
 }
 
+TEST(threads_change_no_bit_of_any_program) {
+  Engine one(1), three(3);
+  for (const char* name : {"pointer", "monotonic", "transformer"}) {
+    const RandomModel model(kernels, Precision::screened, name);
+    const Call call = model.call(50);
+    const auto a = one.search(call, {3, 1, 3, 3}), b = three.search(call, {3, 1, 3, 3});
+    for (int s = 0; s < 50; ++s)
+      CHECK(a[s][0].ids == b[s][0].ids && a[s][0].score == b[s][0].score);
+  }
+}
+
 TEST(the_default_precision_rounds_a_base_transformers_sentences_but_no_long_one) {
   const PrecisionRule rule(Precision::screened, false);
   CHECK(!rule.exact_layers(30, 30) && !rule.exact_step(31) && rule.last_step() >= 31);
@@ -91,7 +79,7 @@ TEST(the_default_precision_rounds_a_base_transformers_sentences_but_no_long_one)
 }
 
 TEST(searches_and_samples_keep_to_their_prefixes_and_repeat_no_token) {
-  const RandomModel model(kernels, Precision::screened, 9, 50, 1100);
+  const RandomModel model(kernels, Precision::screened, "wide");
   for (const bool sampled : {false, true}) {
     SearchOptions options{sampled ? 1 : 3, 1, 5, 5, 0, 1};
     options.prefixes = {{}, {1099, 4}, {7}};

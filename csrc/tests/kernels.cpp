@@ -16,7 +16,7 @@ using Floats = std::vector<float>;
 
 // Checks x × wᵀ + base to the bound that the operands give, and returns it.
 Floats checked_product(const Kernels& kernels, Format format, const Floats& x, const Floats& w,
-                       int depth) {
+                       int depth, Finish finish = {}) {
   const int rows = int(x.size()) / depth, columns = int(w.size()) / depth;
   const Matrix matrix(kernels, format, columns, depth,
                       [&](int c, float* out) { std::copy_n(&w[c * depth], depth, out); });
@@ -28,14 +28,16 @@ Floats checked_product(const Kernels& kernels, Format format, const Floats& x, c
     operand.base[r] = base.data();
   }
   Floats out(std::size_t(rows) * matrix.columns());
-  matrix.multiply(operand, 0, matrix.columns(), out.data(), matrix.columns());
+  matrix.multiply(operand, 0, matrix.columns(), out.data(), matrix.columns(), finish);
   for (int r = 0; r < rows; ++r)
     for (int c = 0; c < columns; ++c) {
-      double exact = base[c], size = std::abs(base[c]);
+      const double bias = finish.bias ? finish.bias[c] : 0;
+      double exact = base[c] + bias, size = std::abs(base[c]) + std::abs(bias);
       for (int k = 0; k < depth; ++k) {
         exact += double(x[r * depth + k]) * w[c * depth + k];
         size += std::abs(x[r * depth + k] * w[c * depth + k]);
       }
+      if (finish.relu) exact = std::max(exact, 0.0);
       const double bound = format == Format::f32 ? 0 : matrix.error_bound(operand.rounding(r));
       CHECK(std::abs(out[r * matrix.columns() + c] - exact) <= bound + (depth + 2) * 6e-8 * size);
       CHECK(bound <= (format == Format::i16 ? 1e-3 : 5e-2) * operand.rounding(r).norm * 3 *
@@ -45,6 +47,39 @@ Floats checked_product(const Kernels& kernels, Format format, const Floats& x, c
 }
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+// In two calls, as threads share out the units.
+void check_cell(const Kernels& kernels, Cell cell, int units, float deviation, bool with_addend) {
+  const int gates = cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1;
+  const Floats input = normal(gates * units, deviation, 1), addend = normal(gates * units, 1, 2),
+               products = normal(gates * round_up(units, kLanes), 1, 3), old = normal(units, 1, 4);
+  Floats h(units), c(units);
+  const CellStep step{
+      input.data(), with_addend ? addend.data() : nullptr, units, units, old.data(), h.data(),
+      c.data()};
+  const int middle = units > kLanes ? kLanes : 0;
+  kernels.cell(cell, step, products.data(), 0, middle);
+  kernels.cell(cell, step, &products[middle * gates], middle, units);
+  for (int u = 0; u < units; ++u) {
+    const auto x = [&](int gate) {
+      return double(input[gate * units + u]) + with_addend * addend[gate * units + u];
+    };
+    const auto own = [&](int gate) {
+      return products[(u / kLanes * gates + gate) * kLanes + u % kLanes];
+    };
+    const auto sum = [&](int gate) { return x(gate) + own(gate); };
+    double expected = std::tanh(sum(0));
+    if (cell == Cell::lstm) {
+      const double memory = sigmoid(sum(1)) * old[u] + sigmoid(sum(0)) * std::tanh(sum(2));
+      CHECK(std::abs(c[u] - memory) < 2e-6);
+      expected = sigmoid(sum(3)) * std::tanh(memory);
+    } else if (cell == Cell::gru) {
+      const double fresh = std::tanh(x(2) + sigmoid(sum(0)) * own(2));
+      expected = (1 - sigmoid(sum(1))) * fresh + sigmoid(sum(1)) * old[u];
+    }
+    CHECK(std::abs(h[u] - expected) < 2e-6);
+  }
+}
 
 }  // namespace
 
@@ -73,29 +108,24 @@ TEST(integer_products_neither_saturate_nor_overflow) {
     checked_product(kernels, format, signs, signs, depth);
 }
 
+TEST(a_product_adds_its_bias_once_and_rectifies_last) {
+  for (const Format format : {Format::f32, Format::i16, Format::i8})
+    for (const int depth : {7, 300}) {  // An i16 product of the second takes three passes.
+      const Floats x = normal(7 * depth, 1, 1), w = normal(67 * depth, 1, 2);
+      const Floats bias = normal(2 * kColumns, 3, 3);
+      const Floats added = checked_product(kernels, format, x, w, depth, {bias.data(), false});
+      const Floats both = checked_product(kernels, format, x, w, depth, {bias.data(), true});
+      for (std::size_t i = 0; i < added.size(); ++i) CHECK(both[i] == std::max(added[i], 0.f));
+      checked_product(kernels, format, x, w, depth, {nullptr, true});
+    }
+}
+
 TEST(cells_follow_their_equations) {
   for (const float deviation : {1.f, 200.f})
-    for (const Cell cell : {Cell::lstm, Cell::gru, Cell::rnn}) {
-      const int units = 32, gates = cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1;
-      const Floats a = normal(128, deviation, 1), k = normal(128, 1, 2), b = normal(128, 1, 3),
-                   old = normal(units, 1, 4);
-      Floats h(units), c(units);
-      kernels.cell(cell, {a.data(), k.data(), b.data(), old.data(), h.data(), c.data(), units});
-      for (int u = 0; u < units; ++u) {
-        const auto at = [&](int gate) { return (u / kLanes * gates + gate) * kLanes + u % kLanes; };
-        const auto sum = [&](int gate) { return double(a[at(gate)]) + k[at(gate)] + b[at(gate)]; };
-        double expected = std::tanh(sum(0));
-        if (cell == Cell::lstm) {
-          const double memory = sigmoid(sum(1)) * old[u] + sigmoid(sum(0)) * std::tanh(sum(2));
-          CHECK(std::abs(c[u] - memory) < 2e-6);
-          expected = sigmoid(sum(3)) * std::tanh(memory);
-        } else if (cell == Cell::gru) {
-          const double fresh = std::tanh(a[at(2)] + k[at(2)] + sigmoid(sum(0)) * b[at(2)]);
-          expected = (1 - sigmoid(sum(1))) * fresh + sigmoid(sum(1)) * old[u];
-        }
-        CHECK(std::abs(h[u] - expected) < 2e-6);
-      }
-    }
+    for (const Cell cell : {Cell::lstm, Cell::gru, Cell::rnn})
+      for (const int units : {3, 32, 37})
+        for (const bool with_addend : {false, true})
+          check_cell(kernels, cell, units, deviation, with_addend);
 }
 
 TEST(scans_of_logits_match_sorting) {

@@ -1,4 +1,5 @@
-// Usage: core_tests [PART_OF_A_NAME]
+// Usage: S2S_MODELS=FILE core_tests [PART_OF_A_NAME], where models.py wrote the file.
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -6,6 +7,8 @@
 #include "tests/check.hpp"
 
 int main(int argc, char** argv) {
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
+  std::signal(SIGABRT, [](int) { std::printf("ABORTED %s\n", s2s::test::Note::text.c_str()); });
   int passed = 0, failed = 0;
   for (const s2s::Kernels* kernels : s2s::supported_kernels()) {
     std::printf("%s\n", kernels->name);
@@ -15,7 +18,8 @@ int main(int argc, char** argv) {
         test->body(*kernels);
         ++passed;
       } catch (const std::exception& error) {
-        std::printf("FAILED %s: %s\n", test->name, error.what());
+        std::printf("FAILED %s: %s %s\n", test->name, error.what(), s2s::test::Note::text.c_str());
+        s2s::test::Note::text.clear();
         ++failed;
       }
     }
