@@ -280,7 +280,7 @@ std::vector<float> Engine::encode(const Call& call) {
   for_each_batch(call, 1, always, [&](const Worker& worker, const Batch& batch) {
     worker.start(batch, Purpose::encode);
     for (int i = 0; i < int(batch.sentences.size()); ++i)
-      std::copy_n(worker.sentence_vector(i), hidden, &vectors[batch.sentences[i] * hidden]);
+      std::copy_n(worker.sentence_vector(i), hidden, vectors.data() + batch.sentences[i] * hidden);
   });
   return vectors;
 }

@@ -103,7 +103,8 @@ void map(Map function, const Block& block) {
     case Map::min:
       return apply<1, 2>(block, [](F a, F b) { return xsimd::min(a, b); });
     case Map::pow:
-      return apply<1, 2>(block, [](F a, F b) { return xsimd::pow(a, b); });
+      return apply<1, 2>(
+          block, [](F a, F b) { return xsimd::select(b == 0.f, F(1.f), xsimd::pow(a, b)); });
     case Map::eq:
       return apply<1, 2>(block, [](F a, F b) { return truth(a == b); });
     case Map::lt:
