@@ -43,7 +43,7 @@ S2S_INLINE void step_units(const CellStep& step, const float* products, int unit
     const Floats fresh = tanh(xsimd::fma(sigmoid(sum(0)), recurrent(2), input(2)));
     h = xsimd::fma(sigmoid(sum(1)), load(step.previous + unit, count) - fresh, fresh);
   } else {
-    h = tanh(sum(0));
+    h = kind == Cell::rnn ? tanh(sum(0)) : relu(sum(0));
   }
   store(h, step.h + unit, count);
 }
@@ -60,6 +60,7 @@ void cell(Cell kind, const CellStep& step, const float* products, int begin, int
   if (kind == Cell::lstm) step_cell<Cell::lstm, 4>(step, products, begin, end);
   if (kind == Cell::gru) step_cell<Cell::gru, 3>(step, products, begin, end);
   if (kind == Cell::rnn) step_cell<Cell::rnn, 1>(step, products, begin, end);
+  if (kind == Cell::relu) step_cell<Cell::relu, 1>(step, products, begin, end);
 }
 
 }  // namespace

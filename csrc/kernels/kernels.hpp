@@ -14,7 +14,7 @@ inline constexpr int kShortSpan = 128;  // i16 products are summed in 32 bits ov
 enum class Format { f32, i16, i8 };
 
 // Stored programs hold these by number.
-enum class Cell { lstm, gru, rnn, count };
+enum class Cell { lstm, gru, rnn, relu, count };
 // clang-format off
 enum class Map {
   copy, relu, tanh, sigmoid, gelu, erf, exp, log, sqrt, sin, cos, abs, floor, trunc, round,

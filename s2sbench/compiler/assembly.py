@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from s2sbench.compiler.graph import NUMBERS, SELF, Domain, Op, UnsupportedError, Value, View
-from s2sbench.compiler.passes import Graph
+from s2sbench.compiler.graph import NUMBERS, SELF, Domain, Graph, Op, UnsupportedError, Value, View
 from s2sbench.compiler.sizes import TERMS, Size, product, terms
 from s2sbench.compiler.views import insert_axis, runs
 from s2sbench.store.programs import VERSION
@@ -32,7 +31,7 @@ _KINDS: dict[str, tuple[Sequence[str], int, int]] = {
     "dots": ([""], 2, 3),
     "blend": ([""], 2, 3),
     "linear": (_MAPS, 2, 2),
-    "recurrent": (("lstm", "gru", "rnn"), 5, 5),
+    "recurrent": (("lstm", "gru", "rnn", "relu"), 5, 5),
 }
 _MOST_AXES = 6
 
@@ -115,6 +114,6 @@ def assemble(graph: Graph, source_vocabulary: int) -> tuple[NDArray[np.int32], l
     words += _listed([[_STORAGES.index(storages[v]), v.domain, *_size(v.size)] for v in values])
     words += _listed([operation(op, value) for value in sorted(values, key=_stage) for op in value.ops])
     words += _listed([[numbers[own.state], *piece(own.first), *piece(own.next)] for own in graph.carries])
-    words += _listed(sorted(map(_size, {limit for view in views for limit in view.limits})))
+    words += _listed(sorted(map(_size, graph.limits.union(*(view.limits for view in views)))))
     words += [word for result in graph.results for word in piece(result)]
     return np.array(words, np.int32), [value.array for value in values if value.storage == "array"]

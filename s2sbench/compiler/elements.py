@@ -2,10 +2,14 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
+
+from s2sbench.compiler.counting import counted
 from s2sbench.compiler.graph import SELF, Domain, Op, View, computed
 from s2sbench.compiler.origins import Lookup, Product, as_lookup
-from s2sbench.compiler.sizes import product
+from s2sbench.compiler.sizes import never_negative, product
 from s2sbench.compiler.views import (
     Operand,
     broadcast,
@@ -19,12 +23,11 @@ from s2sbench.compiler.views import (
     order_of,
     permute,
     reshape,
-    select,
     stored,
     together,
 )
 
-_FOLDED: dict[str, Callable[..., float]] = {"max": max, "min": min}
+_FOLDED: dict[str, Callable[..., Any]] = {"max": max, "min": min, "abs": abs, "div": np.divide, "log": np.log}
 _FOLDED |= {name: getattr(operator, name) for name in ("add", "sub", "mul", "eq", "lt", "le")}
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1}  # On the right.
 
@@ -34,12 +37,13 @@ def _without_work(function: str, inputs: Sequence[View]) -> Operand | None:
     if function == "where" and numbers[0] is not None:
         return inputs[1 if numbers[0] else 2]
     if function in _FOLDED and None not in numbers:
-        return float(_FOLDED[function](*numbers))
+        with np.errstate(all="ignore"):
+            return float(_FOLDED[function](*numbers))
     if function in _NEUTRAL and numbers[1] == _NEUTRAL[function]:
         return inputs[0]
     if function in ("add", "mul") and numbers[0] == _NEUTRAL[function]:
         return inputs[1]
-    return None
+    return counted(function, inputs)
 
 
 def _by_entry(compute: Callable[..., View], out: View, inputs: Sequence[View]) -> Lookup | None:
@@ -88,10 +92,15 @@ def along(function: str, x: View, axis: int, *more: View | None, epsilon: float 
 
 def fold(function: str, x: View, axis: int) -> View:
     """The `sum` or the `max` over an axis, which goes away."""
-    x = stored(move_axis(x, axis, -1))
-    first, count = select(x, -1, 0), x.shape[-1]
-    if count == 1:
-        return first
+    x = move_axis(x, axis, -1)
+    count = x.shape[-1]
+    if x.strides[-1] == 0:
+        same = x.moved(x.shape[:-1], x.strides[:-1])
+        return apply("mul", same, count) if function == "sum" else same
+    x = stored(x)
+    if x.strides[-1] != 1 and not never_negative(count - 1):  # It may be empty, and have no first.
+        x = consecutive(x)
+    first = x.moved(x.shape[:-1], x.strides[:-1])
     if x.strides[-1] == 1:
         out = laid_out(SELF, first.shape)
         return out.of(computed(product(out.shape), Op("along", (insert_axis(out, -1, count), x), function)))

@@ -3,7 +3,8 @@
 csrc/engine/program.hpp gives each kind of operation's axes and refs.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
@@ -17,7 +18,9 @@ from s2sbench.compiler.sizes import Shape, Size, by_source, by_step, never_negat
 class UnsupportedError(Exception):
     """The engine cannot run this. The message completes "it …"."""
 
-    place = ""  # FILE:LINE
+    def __init__(self, reason: str, place: str = "") -> None:
+        super().__init__(reason)
+        self.place = place  # FILE:LINE
 
 
 class Domain(IntEnum):
@@ -127,3 +130,53 @@ def in_order(results: Iterable[Value]) -> list[Value]:
         else:
             done[pending.pop()] = None
     return list(done)
+
+
+@dataclass(frozen=True)
+class Carry:
+    state: Value
+    first: View
+    next: View
+
+
+@dataclass(frozen=True)
+class Graph:
+    """All its views are dense."""
+
+    inputs: tuple[Value, ...]  # The source, whether that is empty, and the token.
+    carries: tuple[Carry, ...]
+    results: tuple[View | None, ...]  # Features, context, sentence vector and attention.
+    limits: frozenset[Size] = frozenset()  # Beside those of its views.
+    holds_weights: bool = False  # Whether some of its numbers were computed from the weights.
+
+    def ends(self) -> Iterator[View]:
+        yield from (view for view in self.results if view)
+        for carry in self.carries:
+            yield from (carry.first, carry.next)
+
+    def values(self) -> list[Value]:
+        states = [carry.state for carry in self.carries]
+        return in_order([*self.inputs, *states, *(view.value for view in self.ends())])
+
+    def readers(self) -> dict[Value, list[tuple[Op | None, View]]]:
+        """None stands for the engine, which reads the ends."""
+        found: dict[Value, list[tuple[Op | None, View]]] = defaultdict(list)
+        for view in self.ends():
+            found[view.value].append((None, view))
+        for op in (op for value in self.values() for op in value.ops):
+            for ref in filter(None, op.refs):
+                found[ref.value].append((op, ref))
+        return found
+
+    def rewritten(self, rule: Callable[[Value, Value], Value]) -> "Graph":
+        """Each value becomes rule(the value, the same with its inputs rewritten)."""
+        new: dict[Value, Value] = {}
+
+        def moved(view: Any) -> Any:
+            return view and view.of(new.get(view.value, view.value))
+
+        for value in self.values():
+            ops = tuple(replace(op, refs=tuple(map(moved, op.refs))) for op in value.ops)
+            new[value] = rule(value, replace(value, ops=ops) if ops else value)
+        carries = tuple(Carry(carry.state, moved(carry.first), moved(carry.next)) for carry in self.carries)
+        return replace(self, carries=carries, results=tuple(map(moved, self.results)))

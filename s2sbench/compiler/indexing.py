@@ -29,7 +29,7 @@ def concatenate(parts: Sequence[View], axis: int) -> View:
     axis %= parts[0].rank
     shape = list(parts[0].shape)
     shape[axis] = sum((part.shape[axis] for part in parts), 0)
-    if by_step(shape[axis]):
+    if any(map(by_step, shape)):
         order = growing_order(tuple(shape))
     else:  # Where a part has one place on the axis, how it lies says nothing of where that axis belongs.
         order = order_of(*parts) if all(part.strides[axis] for part in parts) else [*range(len(shape))]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from s2sbench.compiler.branches import branch_limits
 from s2sbench.compiler.graph import NUMBERS, Domain, UnsupportedError, Value, View
 from s2sbench.compiler.sizes import Lengths, Shape, Size, fit
 from s2sbench.compiler.tracing import Call, Depends, Seen, Slot, Trace
@@ -45,6 +47,20 @@ def _steps(numbers: Tensor) -> list[int] | None:
     return list(map(int, found))
 
 
+def _same_numbers(first: Tensor, other: Tensor | None) -> bool:
+    return other is first or (other is not None and torch.equal(other, first))
+
+
+def _fork(traces: Sequence[Trace]) -> str:
+    """The place of the first comparison of a length that came out both ways."""
+    for comparisons in zip(*(trace.comparisons for trace in traces), strict=False):
+        if len({own.place for own in comparisons}) > 1:
+            break
+        if len({own.holds(own.difference, 0) for own in comparisons}) > 1:
+            return comparisons[0].place
+    return ""
+
+
 class Merged:
     """Traces of the same code. Raises UnsupportedError unless they ran the same operations."""
 
@@ -54,11 +70,13 @@ class Merged:
         self.holds_weights = any(trace.reads_weights for trace in traces)
         if refusal := next((trace.refusal for trace in traces if trace.refusal), None):
             raise refusal
-        for calls in zip(*([*trace.calls, None] for trace in traces), strict=False):
+        for calls in zip_longest(*(trace.calls for trace in traces)):
             if len({call and (call.name, *call.results) for call in calls}) > 1:
-                error = UnsupportedError("runs other operations at other lengths")
-                error.place = next(call.place for call in calls if call)
-                raise error
+                place = _fork(traces) or next(call.place for call in calls if call)
+                raise UnsupportedError("runs other operations at other lengths, by a branch or a loop", place)
+
+    def limits(self) -> frozenset[Size]:
+        return frozenset(branch_limits([trace.comparisons for trace in self._traces], self._lengths))
 
     def _seen(self, slot: Slot) -> list[Seen]:
         return [trace.tensors[slot.number] for trace in self._traces]
@@ -108,8 +126,8 @@ class Merged:
         return list(map(Slot, self._seen(slot)[0].memory.tensors))
 
     def by_lengths(self, slot: Slot) -> View | None:
-        """A tensor that depends on the lengths alone needs no operations if it is one number throughout,
-        as a mask is, or counts in steps, as positions do, or never changes."""
+        """A new tensor needs no operations if it is one number throughout, as `ones` is, or counts in
+        steps, as `arange` does, or never changes."""
         seen = self._seen(slot)
         numbers = [own.numbers for own in seen if own.numbers is not None and not own.depends]
         if len(numbers) < len(seen) or (shape := self._sizes([own.shape for own in seen])) is None:
@@ -139,15 +157,11 @@ class Merged:
         if name := seen[0].name:
             value = self._weights.setdefault(name, Value("array", Domain.CONSTANT, first.numel(), array=name))
             return replace(laid_out(value, first.shape), dtype=dtype)
-        if not all(
-            own.numbers is first or (own.numbers is not None and torch.equal(own.numbers, first))
-            for own in seen
-        ):
+        if not all(_same_numbers(first, own.numbers) for own in seen):
             return None
         if dtype == "complex":  # A view of the real parts. Each imaginary part follows its own.
-            return replace(
-                select(literal(torch.view_as_real(first.resolve_conj()).numpy()), -1, 0), dtype=dtype
-            )
+            pairs = literal(torch.view_as_real(first.resolve_conj()).numpy())
+            return replace(select(pairs, -1, 0), dtype=dtype)
         return replace(literal(first.detach().numpy()), dtype=dtype)
 
     def made_of_weights(self, slot: Slot) -> bool:

@@ -6,6 +6,7 @@ plugin read its lengths as Python numbers. The long ones expose what it does onl
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +15,11 @@ import torch
 from torch import Tensor
 
 from s2sbench.compiler.assembly import assemble
-from s2sbench.compiler.graph import Domain, UnsupportedError, Value, View
+from s2sbench.compiler.graph import Carry, Domain, Graph, UnsupportedError, Value, View
 from s2sbench.compiler.lowering import RULES
 from s2sbench.compiler.merging import Merged
-from s2sbench.compiler.passes import Carry, Graph, optimised
+from s2sbench.compiler.passes import optimised
+from s2sbench.compiler.places import place_of
 from s2sbench.compiler.sizes import Lengths, S, T, after, at, fit, product
 from s2sbench.compiler.tracing import Slot, Trace
 from s2sbench.compiler.translation import Translation
@@ -84,28 +86,30 @@ def _record(
 def _blank_state(short: Sequence[_Recording], lengths: Lengths) -> list[Tensor]:
     """A state of the shapes that these lengths would give. No operation depends on its numbers."""
     state = []
-    for parts in zip(
-        *([own.trace.tensors[slot.number] for slot in own.state] for own in short), strict=False
-    ):
+    for slots in zip(*(own.state for own in short), strict=False):
+        parts = [own.trace.tensors[slot.number] for own, slot in zip(short, slots, strict=True)]
         shape = [fit(extents, _SHORT) for extents in zip(*(part.shape for part in parts), strict=False)]
         state.append(torch.zeros([at(extent or 0, lengths) for extent in shape], dtype=parts[0].dtype))
     return state
 
 
-def _recordings(model: Seq2Seq, config: ModelConfig) -> list[_Recording]:
+def _short_recordings(model: Seq2Seq, config: ModelConfig) -> list[_Recording]:
     try:
-        short = [_record(model, config, lengths) for lengths in _SHORT]
+        return [_record(model, config, lengths) for lengths in _SHORT]
     except Exception as error:
-        raise UnsupportedError(f"fails while it is traced, with {type(error).__name__}: {error}") from error
+        reason = f"fails while it is traced, with {type(error).__name__}: {error}"
+        raise UnsupportedError(reason, place_of(error)) from error
+
+
+def _long_recordings(model: Seq2Seq, config: ModelConfig, short: list[_Recording]) -> list[_Recording]:
+    """With a long source, and after many steps."""
     long = []
     for choices in ([(n, 2) for n in _LONG], [(5, n) for n in _LONG]):
         for lengths in choices:
-            try:
+            with suppress(Exception):  # Most likely, one of its tables is shorter.
                 long.append(_record(model, config, lengths, _blank_state(short, lengths)))
                 break
-            except Exception:  # Most likely, one of its tables is shorter.
-                continue
-    return short + long
+    return long
 
 
 def _carry(state: View, first: View, following: View) -> Carry:
@@ -139,26 +143,37 @@ def _graph(merged: Merged, recording: _Recording) -> Graph:
     features, context, vector, attention = (
         dense(views[slot]) if slot else None for slot in recording.results
     )
-    return Graph(tuple(inputs), tuple(carries), (features, context or broadcast(0, [0]), vector, attention))
+    results = (features, context or broadcast(0, [0]), vector, attention)
+    return Graph(tuple(inputs), tuple(carries), results, merged.limits(), merged.holds_weights)
 
 
-def _merged(model: Seq2Seq, config: ModelConfig) -> tuple[Merged, _Recording]:
-    recordings = _recordings(model, config)
-    if len({len(own.trace.calls) for own in recordings}) > 1:  # The first calls may have filled a cache.
-        recordings = _recordings(model, config)
-    return Merged([own.trace for own in recordings], [own.lengths for own in recordings]), recordings[0]
+def _recordings(model: Seq2Seq, config: ModelConfig) -> list[_Recording]:
+    short = _short_recordings(model, config)
+    # A loop over the source would run a thousand times, only to be refused.
+    loops = len({len(own.trace.calls) for own in short}) == len(short)
+    return short if loops else short + _long_recordings(model, config, short)
 
 
 @torch.inference_mode()
+def graph_of(model: Seq2Seq, config: ModelConfig) -> Graph:
+    """For a model on the CPU, in eval mode. Raises UnsupportedError."""
+    recordings = _recordings(model, config)
+    if len({len(own.trace.calls) for own in recordings}) > 1:  # The first calls may have filled a cache.
+        recordings = _recordings(model, config)
+    merged = Merged([own.trace for own in recordings], [own.lengths for own in recordings])
+    return optimised(_graph(merged, recordings[0]))
+
+
 def compile_model(model: Seq2Seq, config: ModelConfig) -> Program:
-    """For a model on the CPU, in eval mode. Raises UnsupportedError. The result is still unchecked."""
-    merged, recording = _merged(model, config)
-    words, arrays = assemble(optimised(_graph(merged, recording)), len(config.source))
+    """As `graph_of`. The result is still unchecked."""
+    graph = graph_of(model, config)
+    words, arrays = assemble(graph, len(config.source))
+    holds_weights = graph.holds_weights
     stored, fc = model.state_dict(), model.decoder.fc
     head: list[Any] = []
     for name in ("weight", "bias"):
         if (tensor := getattr(fc, name, None)) is not None:
             is_stored = f"decoder.fc.{name}" in stored
             head.append(f"decoder.fc.{name}" if is_stored else np.array(tensor.detach().numpy()))
-            merged.holds_weights |= not is_stored
-    return Program(words, arrays, head, list(stored) if merged.holds_weights else [])
+            holds_weights |= not is_stored
+    return Program(words, arrays, head, list(stored) if holds_weights else [])

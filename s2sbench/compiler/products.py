@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from typing import NamedTuple
 
 from s2sbench.compiler.elements import apply, fold
 from s2sbench.compiler.graph import SELF, Domain, Op, View, computed
@@ -45,9 +46,15 @@ def _packed(x: View, weights: View, bias: View | None) -> View:
     return broadcast(out.of(computed(product(out.shape), op)), (*x.shape[:-1], columns))
 
 
-def _pace(x: View) -> tuple[bool, Domain]:
-    """How often a product with this must be computed."""
-    return as_lookup(x) is not None, distinct([x], keep=1)[0].domain
+class _Pace(NamedTuple):
+    """How often a product with something must be computed."""
+
+    tabulated: bool
+    domain: Domain
+
+
+def _pace(x: View) -> _Pace:
+    return _Pace(as_lookup(x) is not None, distinct([x], keep=1)[0].domain)
 
 
 def summands(x: View, weights: View, bias: View | None) -> list[View]:
@@ -56,19 +63,22 @@ def summands(x: View, weights: View, bias: View | None) -> list[View]:
     Where x joins parts that change at different paces, each part gets a product of its own.
     """
     parts = parts_of(x)
-    if len(parts) > _MOST_PARTS or (len(set(map(_pace, parts))) == 1 < len(parts) and not _pace(parts[0])[0]):
+    paces = set(map(_pace, parts))
+    alike = len(paces) == 1 < len(parts) and not paces.pop().tabulated
+    if alike or len(parts) > _MOST_PARTS:
         parts = [x]
     pairs = []
     first: Size = 0
     for part in parts:
         own = narrow(weights, 1, first, part.shape[-1])
-        [own] = found if len(found := parts_of(own)) == 1 else [own]
-        pairs.append((part, own))
+        pieces = parts_of(own)  # Weights that were joined for this product need not be.
+        pairs.append((part, pieces[0] if len(pieces) == 1 else own))
         first += part.shape[-1]
     pairs = [pair for pair in pairs if pair[0].scalar != 0] or pairs[:1]
-    pairs.sort(key=lambda pair: (not _pace(pair[0])[0], _pace(pair[0])[1]))
+    pairs.sort(key=lambda pair: (not _pace(pair[0]).tabulated, _pace(pair[0]).domain))
+    # The bias joins the term that is computed least often.
     terms = [_packed(part, own, None if i else bias) for i, (part, own) in enumerate(pairs)]
-    return sorted(terms, key=lambda term: (_pace(term)[1], not _pace(term)[0]))
+    return sorted(terms, key=lambda term: (_pace(term).domain, not _pace(term).tabulated))
 
 
 def added(terms: Sequence[View]) -> View:
@@ -97,6 +107,8 @@ def _as_layer(x: View, weights: View) -> View | None:
     own = _own_axes(weights, x)
     shared = [axis for axis in range(x.rank - 1) if axis not in own]
     if any(weights.strides[axis] for axis in shared):
+        return None
+    if distinct([weights], keep=1)[0].domain != Domain.CONSTANT:
         return None
     matrix = reshape(distinct([weights], keep=1)[0], [product(x.shape[axis] for axis in own), x.shape[-1]])
     if not is_layer(matrix, None):
@@ -135,6 +147,6 @@ def matmul(a: View, b: View, scale: float = 1.0) -> View:
 def total(x: View, axis: int) -> View:
     """The sum over an axis. That of a product is never written out."""
     origin = x.value.origin
-    if isinstance(origin, Product) and origin.whole == x and x.shape[axis] != 1:
+    if isinstance(origin, Product) and origin.whole == x and x.strides[axis]:
         return contract(move_axis(origin.a, axis, -1), move_axis(origin.b, axis, -1))
     return fold("sum", x, axis)

@@ -8,7 +8,7 @@ from s2sbench.compiler.products import added, summands
 from s2sbench.compiler.sizes import Size
 from s2sbench.compiler.views import consecutive, insert_axis, laid_out, narrow, reshape, select, stored
 
-_GATES = {"lstm": 4, "gru": 3, "rnn": 1}
+_GATES = {"lstm": 4, "gru": 3, "rnn": 1, "relu": 1}
 _TIME, _GATE, _UNIT, _K, _ENTRY = range(5)
 
 

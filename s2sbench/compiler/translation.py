@@ -1,11 +1,12 @@
 """Goes through a merged trace, and builds the graph that computes each of its tensors."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from s2sbench.compiler.graph import SELF, UnsupportedError, View, computed
+from s2sbench.compiler.graph import SELF, Domain, UnsupportedError, View, computed
 from s2sbench.compiler.lowering import RULES
-from s2sbench.compiler.lowering.arithmetic import cast
+from s2sbench.compiler.lowering.arithmetic import ON_COMPLEX, cast
 from s2sbench.compiler.merging import Merged
 from s2sbench.compiler.sizes import product
 from s2sbench.compiler.tracing import Call, Slot
@@ -35,27 +36,52 @@ class Translation:
         return self[value] if isinstance(value, Slot) else value
 
     def _translate(self, call: Call, arguments: list[list[Any]]) -> None:
-        known = {slot: found for slot in call.results if (found := self.merged.by_lengths(slot))}
         try:
             if call.name == "copy_":
                 self._write(*call.arguments[:2])
-            elif len(known) < len(call.results):
-                self._views.update(zip(call.results, self._lowered(call, arguments), strict=True))
+            else:
+                self._views.update(zip(call.results, self._results(call, arguments), strict=True))
         except UnsupportedError as error:
             error.place = error.place or call.place
-            for slot in call.results or self.merged.sharing(call.arguments[0]):
-                folded = self.merged.unchanging(slot) if call.results else None
-                self.merged.holds_weights |= folded is not None and self.merged.made_of_weights(slot)
-                self._views[slot] = folded or error
-        self._views.update(known)
+            self._views.update(dict.fromkeys(call.results or self.merged.sharing(call.arguments[0]), error))
+
+    def _results(self, call: Call, arguments: list[list[Any]]) -> list[View]:
+        """What torch computed stands in for the operation only where no other length could change it."""
+        constant = all(self[slot].domain == Domain.CONSTANT for slot in call.reads)
+        settled = not call.reads or (constant and all(own == arguments[0] for own in arguments))
+        if settled and (known := self._each(self.merged.by_lengths, call)):
+            return known
+        try:
+            return self._lowered(call, arguments)
+        except UnsupportedError:
+            if not settled or not (known := self._each(self.merged.unchanging, call)):
+                raise
+            self.merged.holds_weights |= any(map(self.merged.made_of_weights, call.results))
+            return known
+
+    @staticmethod
+    def _each(find: Callable[[Slot], View | None], call: Call) -> list[View]:
+        """A view for each result, or else none."""
+        found = list(filter(None, map(find, call.results)))
+        return found if len(found) == len(call.results) else []
 
     def _lowered(self, call: Call, arguments: list[list[Any]]) -> list[View]:
         name = call.name.partition(".")[0]
         values = self._resolved(self.merged.argument(arguments))
         if not (rule := RULES.get(call.name) or RULES.get(name)):
             raise UnsupportedError(f"uses {name}, which the engine lacks")
+        if name not in ON_COMPLEX and any(self[slot].dtype == "complex" for slot in call.reads):
+            raise UnsupportedError(f"uses {name} on complex numbers, which the engine lacks")
         results = list(map(self.merged.result, call.results))
-        found = rule(results[0] if len(results) == 1 else results, *values)
+        try:
+            found = rule(results[0] if len(results) == 1 else results, *values)
+        except (
+            TypeError,
+            ValueError,
+            IndexError,
+            AttributeError,
+        ) as error:  # Arguments that no rule foresaw.
+            raise UnsupportedError(f"uses {name} in a way that the engine lacks") from error
         views = [found] if isinstance(found, View) else found
         if [view.shape for view in views] != [result.shape for result in results]:
             raise UnsupportedError(f"uses {name} in a way that the engine lacks")

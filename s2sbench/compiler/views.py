@@ -99,6 +99,8 @@ def distinct(views: Sequence[View], keep: int = 0) -> list[View]:
 def order_of(*views: View) -> list[int]:
     """The order in which the largest of them lies. A result that follows it is written without jumps."""
     largest = max(views, key=lambda x: at(product(distinct([x])[0].shape)))
+    if any(x.strides[axis] and not largest.strides[axis] for x in views for axis in range(largest.rank)):
+        return list(range(largest.rank))  # In an outer product, it says nothing of the others' axes.
     return sorted(range(largest.rank), key=lambda axis: -abs(at(largest.strides[axis]) or np.inf))
 
 
@@ -157,11 +159,8 @@ def runs(views: Sequence[View]) -> list[View]:
     return [x.moved(shape, [own[i] for own in strides]) for i, x in enumerate(views)]
 
 
-def reshape(x: View, shape: Sequence[Size]) -> View:
-    if product(shape) != product(x.shape):
-        raise UnsupportedError("has shapes that fit together only at some lengths")
-    if product(shape) == 0:
-        return x.moved(shape, [0] * len(shape))
+def _regrouped(x: View, shape: Sequence[Size]) -> View | None:
+    """x in another shape, if strides can give that."""
     [old] = runs([x])
     left = list(zip(old.shape, old.strides, strict=True))
     strides: list[Size] = []
@@ -172,4 +171,15 @@ def reshape(x: View, shape: Sequence[Size]) -> View:
         if left and covered == left[-1][0]:
             left.pop()
             covered = 1
-    return replace(reshape(copied(x), shape), dtype=x.dtype) if left else x.moved(shape, strides)
+    return None if left else x.moved(shape, strides)
+
+
+def reshape(x: View, shape: Sequence[Size]) -> View:
+    if product(shape) != product(x.shape):
+        raise UnsupportedError("has shapes that fit together only at some lengths")
+    if product(shape) == 0:
+        return x.moved(shape, [0] * len(shape))
+    found = _regrouped(x, shape) or _regrouped(copied(x, growing_order(x.shape)), shape)
+    if found is None:
+        found = laid_out(copied(x).value, shape)
+    return replace(found, dtype=x.dtype)

@@ -5,12 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from s2sbench.compiler.elements import apply
-from s2sbench.compiler.graph import UnsupportedError, View
+from s2sbench.compiler.graph import NUMBERS, UnsupportedError, View
 from s2sbench.compiler.indexing import stack, unbind
 from s2sbench.compiler.lowering.rules import formula, lowers
 from s2sbench.compiler.merging import Result
-from s2sbench.compiler.views import Operand, as_view, broadcast, dense, insert_axis, select
+from s2sbench.compiler.views import Operand, as_view, broadcast, dense, insert_axis, select, together
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 add, sub, mul, div, where = (partial(apply, name) for name in ("add", "sub", "mul", "div", "where"))
 eq, lt, le, tanh, sqrt = (partial(apply, name) for name in ("eq", "lt", "le", "tanh", "sqrt"))
@@ -21,24 +25,42 @@ def _same(name: str, arity: int) -> Callable[..., View]:
 
 
 def _truth(x: Operand) -> View:
-    return x if isinstance(x, View) and x.dtype == "bool" else sub(1, eq(x, 0))
+    return x if isinstance(x, View) and x.dtype == "bool" else _differ(x, 0)
 
 
 def cast(x: View, dtype: str) -> View:
     if dtype == "bool":
         return _truth(x)
-    return apply("trunc", x) if dtype == "int" and x.dtype == "float" else x
+    whole = x.dtype != "float" or x.value is NUMBERS
+    return apply("trunc", x) if dtype == "int" and not whole else x
 
 
-def _bits(function: str) -> Callable[[View, Operand], View]:
-    def combine(a: View, b: Operand) -> View:
-        if a.dtype != "bool":
+def _either(a: View, b: View) -> View:
+    """Of truth values."""
+    return where(a, 1, b) if a.scalar is not None else where(b, 1, a)
+
+
+def _both(a: View, b: View) -> View:
+    return where(a, b, 0) if a.scalar is not None else where(b, a, 0)
+
+
+def _differ(a: Operand, b: Operand) -> View:
+    return sub(1, eq(a, b))
+
+
+def _logic(name: str, function: Callable[[View, View], View]) -> None:
+    formula(f"logical_{name}", lambda a, b: function(_truth(a), _truth(b)))
+
+    @lowers(f"bitwise_{name}")
+    def bitwise(out: Result, a: Operand, b: Operand) -> View:
+        if out.dtype != "bool":
             raise UnsupportedError("combines the bits of integers")
-        return apply(function, a, b)
-
-    return combine
+        return function(as_view(a), as_view(b))
 
 
+_logic("and", _both)
+_logic("or", _either)
+_logic("xor", _differ)
 for _name in ("relu", "tanh", "sigmoid", "erf", "exp", "log", "sqrt", "sin", "cos", "abs", "floor", "trunc"):
     formula(_name, _same(_name, 1))
 for _name in ("eq", "lt", "le"):
@@ -48,8 +70,8 @@ formula("maximum max.other clamp_min", _same("max", 2))
 formula("minimum min.other clamp_max", _same("min", 2))
 formula("gt", lambda a, b: lt(b, a))
 formula("ge", lambda a, b: le(b, a))
-formula("ne", lambda a, b: sub(1, eq(a, b)))
-formula("isnan", lambda x: sub(1, eq(x, x)))
+formula("ne", _differ)
+formula("isnan", lambda x: _differ(x, x))
 formula("isinf", lambda x: eq(apply("abs", x), math.inf))
 formula("neg", lambda x: mul(x, -1))
 formula("sign", lambda x: sub(lt(0, x), lt(x, 0)))
@@ -61,6 +83,8 @@ formula("expm1", lambda x: sub(apply("exp", x), 1))
 formula("log2", lambda x: div(apply("log", x), math.log(2)))
 formula("log10", lambda x: div(apply("log", x), math.log(10)))
 formula("exp2", lambda x: apply("exp", mul(x, math.log(2))))
+formula("tan", lambda x: div(apply("sin", x), apply("cos", x)))
+formula("erfc", lambda x: sub(1, apply("erf", x)))
 formula("silu", lambda x: mul(x, apply("sigmoid", x)))
 formula("sub", lambda a, b, alpha: sub(a, mul(b, alpha)))
 formula("rsub", lambda a, b, alpha: sub(b, mul(a, alpha)))
@@ -72,11 +96,7 @@ formula("masked_fill", lambda x, mask, filler: where(mask, filler, x))
 formula("fill", lambda x, filler: broadcast(filler, x.shape))
 formula("zero", lambda x: broadcast(0, x.shape))
 formula("logical_not", lambda x: eq(x, 0))
-formula("logical_and", lambda a, b: mul(_truth(a), _truth(b)))
-formula("logical_or", lambda a, b: apply("max", _truth(a), _truth(b)))
 formula("bitwise_not", lambda x: sub(1 if x.dtype == "bool" else -1, x))
-formula("bitwise_and", _bits("mul"))
-formula("bitwise_or", _bits("max"))
 
 
 @lowers("_to_copy to type_as")
@@ -114,6 +134,12 @@ def _clamp(_: Result, x: View, low: Operand | None, high: Operand | None) -> Vie
     return x if high is None else apply("min", x, high)
 
 
+@lowers("nan_to_num")
+def _finite(_: Result, x: View, nan: float | None, high: float | None, low: float | None) -> View:
+    y = where(eq(x, math.inf), _LARGEST if high is None else high, where(eq(x, x), x, nan or 0))
+    return where(eq(x, -math.inf), -_LARGEST if low is None else low, y)
+
+
 @lowers("gelu")
 def _gelu(_: Result, x: View, approximate: str) -> View:
     if approximate != "tanh":
@@ -123,6 +149,10 @@ def _gelu(_: Result, x: View, approximate: str) -> View:
 
 
 # Complex numbers, for rotary positions. A complex view points at real parts, each before its imaginary one.
+ON_COMPLEX = {
+    *("mul", "view_as_real", "slice", "select", "unsqueeze", "squeeze", "view", "reshape", "expand"),
+    *("transpose", "permute", "to", "alias", "detach", "clone", "contiguous"),
+}
 
 
 def _pairs(x: Operand) -> list[View]:
@@ -144,4 +174,5 @@ def _multiply(out: Result, a: View, b: Operand) -> View:
 
 formula("polar", lambda size, angle: _complex(mul(size, apply("cos", angle)), mul(size, apply("sin", angle))))
 formula("view_as_complex", lambda x: select(x if x.strides[-1] == 1 else dense(x), -1, 0))
+formula("complex", lambda real, imaginary: _complex(*together(real, imaginary)))
 formula("view_as_real", lambda x: insert_axis(x, -1, 2, 1))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from s2sbench.compiler.elements import along, apply
+from s2sbench.compiler.elements import along, apply, fold
 from s2sbench.compiler.graph import UnsupportedError, View
 from s2sbench.compiler.indexing import concatenate, pad, stack, unbind, windows
-from s2sbench.compiler.lowering.arithmetic import add, div, le, mul, sqrt, sub, where
+from s2sbench.compiler.lowering.arithmetic import add, div, le, lt, mul, sqrt, sub, where
 from s2sbench.compiler.lowering.rules import formula, lowers
 from s2sbench.compiler.merging import Result
 from s2sbench.compiler.products import added, contract, linear, matmul
@@ -57,6 +57,13 @@ formula("layer_norm", lambda x, shape, gain, bias, eps: _normalise("layer_norm",
 formula("rms_norm", lambda x, shape, gain, eps: _normalise("rms_norm", x, shape, eps or _EPSILON, gain))
 
 
+@lowers("group_norm")
+def _group_norm(_: Result, x: View, groups: int, gain: View | None, bias: View | None, *more: Any) -> View:
+    rows = reshape(x, [x.shape[0], groups, at(x.shape[1]) // groups * product(x.shape[2:])])
+    y = move_axis(reshape(along("layer_norm", rows, -1, epsilon=more[0]), x.shape), 1, -1)
+    return move_axis(add(mul(y, gain or 1), bias or 0), -1, 1)
+
+
 @lowers("batch_norm")
 def _batch_norm(_: Result, x: View, gain: Any, bias: Any, mean: View, variance: View, *more: Any) -> View:
     training, _, epsilon = more[:3]
@@ -80,10 +87,15 @@ def _attention(out: Result, queries: View, keys: View, values: View, mask: View 
     scores = matmul(queries, move_axis(keys, -1, -2), scale)
     if causal:
         scores = where(le(arange(shape[-1]), insert_axis(arange(shape[-2]), 1)), scores, -math.inf)
-    if mask is not None:
-        allowed = reshape(broadcast(mask, shape), scores.shape)
-        scores = where(allowed, scores, -math.inf) if mask.dtype == "bool" else add(scores, allowed)
-    return reshape(matmul(along("softmax", scores, -1), values), out.shape)
+    if mask is None:
+        return reshape(matmul(along("softmax", scores, -1), values), out.shape)
+    spread = reshape(broadcast(mask, shape), scores.shape)
+    if mask.dtype == "bool":
+        scores, attends = where(spread, scores, -math.inf), fold("max", spread, -1)
+    else:
+        scores, attends = add(scores, spread), lt(-math.inf, fold("max", spread, -1))
+    weights = where(insert_axis(attends, -1), along("softmax", scores, -1), 0)  # As torch, not NaN.
+    return reshape(matmul(weights, values), out.shape)
 
 
 def _taps(
@@ -178,6 +190,7 @@ def _recurrent(name: str, cell: str) -> None:
 _recurrent("lstm", "lstm")
 _recurrent("gru", "gru")
 _recurrent("rnn_tanh", "rnn")
+_recurrent("rnn_relu", "relu")
 
 
 # One sentence at its true length is the same packed or padded.

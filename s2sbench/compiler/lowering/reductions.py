@@ -7,19 +7,36 @@ from typing import Any
 
 from s2sbench.compiler.elements import along, apply, fold
 from s2sbench.compiler.graph import UnsupportedError, View
+from s2sbench.compiler.indexing import concatenate, pick
 from s2sbench.compiler.lowering.arithmetic import cast, div, eq, mul, sqrt, sub, where
 from s2sbench.compiler.lowering.rules import formula, lowers
 from s2sbench.compiler.merging import Result
 from s2sbench.compiler.products import total
 from s2sbench.compiler.sizes import Size, product
-from s2sbench.compiler.views import arange, insert_axis, move_axis, reshape
+from s2sbench.compiler.views import arange, broadcast, insert_axis, move_axis, reshape
 
 Axes = Sequence[int] | int | None
 
-formula("softmax _softmax _safe_softmax", lambda x, axis: along("softmax", x, axis))
+_MOST_RANKED = 8
+_FINITE = 1e38
+
+formula("softmax _softmax", lambda x, axis: along("softmax", x, axis))
 formula("log_softmax _log_softmax", lambda x, axis: along("log_softmax", x, axis))
-formula("cumsum", lambda x, axis: along("cumsum", x, axis))
 formula("logcumsumexp", lambda x, axis: along("logcumsumexp", x, axis))
+
+
+@lowers("cumsum")
+def _cumsum(_: Result, x: View, axis: int, *__: Any) -> View:
+    if x.strides[axis]:
+        return along("cumsum", x, axis)
+    return move_axis(mul(move_axis(x, axis, -1), apply("add", arange(x.shape[axis]), 1)), -1, axis)
+
+
+@lowers("cumprod")
+def _cumprod(_: Result, x: View, axis: int, *__: Any) -> View:
+    size = apply("exp", along("cumsum", apply("log", apply("abs", x)), axis))
+    negatives = along("cumsum", apply("lt", x, 0), axis)
+    return mul(size, apply("cos", mul(negatives, math.pi)))
 
 
 def _axes(x: View, axes: Any) -> list[int]:
@@ -52,7 +69,7 @@ def _mean(x: View, axes: Axes) -> View:
 
 
 def _logsumexp(x: View, axes: Axes) -> View:
-    top = apply("max", _max(x, axes), -1e38)  # Finite, even where all is −∞.
+    top = apply("max", _max(x, axes), -_FINITE)  # Finite, even where all is −∞.
     return apply("add", apply("log", _sum(apply("exp", sub(x, top)), axes)), top)
 
 
@@ -89,6 +106,32 @@ def _with_place(name: str, extreme: Callable[[View, Axes], View]) -> None:
 
 _with_place("max.dim", _max)
 _with_place("min.dim", _min)
+
+
+@lowers("topk")
+def _top(_: list[Result], x: View, count: Size, axis: int, largest: bool = True, *__: Any) -> list[View]:
+    """One after another, so only for a few, such as a mixture's experts."""
+    if not isinstance(count, int) or count > _MOST_RANKED:
+        raise UnsupportedError(f"ranks more than {_MOST_RANKED} numbers")
+    x = move_axis(x, axis, -1)
+    left, places = apply("max", mul(x, 1 if largest else -1), -_FINITE), []
+    for _rank in range(count):
+        places.append(_place_of(left, -1, _max) if x.shape[-1] != 1 else broadcast(0, x.shape))
+        left = where(eq(arange(x.shape[-1]), places[-1]), -math.inf, left)
+    index = concatenate(places, -1)
+    return [move_axis(y, -1, axis) for y in (pick(insert_axis(x, -2, count), index), index)]
+
+
+@lowers("sort.default")
+def _sort(out: list[Result], x: View, axis: int, descending: bool) -> list[View]:
+    if x.shape[axis] == 1:  # As when sentences are sorted by length.
+        return [x, broadcast(0, x.shape)]
+    return _top(out, x, x.shape[axis], axis, descending)
+
+
+@lowers("sort.stable")
+def _stable_sort(out: list[Result], x: View, _: bool, axis: int, descending: bool) -> list[View]:
+    return _sort(out, x, axis, descending)
 
 
 @lowers("var.correction")

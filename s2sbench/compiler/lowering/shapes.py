@@ -9,16 +9,23 @@ from s2sbench.compiler.elements import apply
 from s2sbench.compiler.graph import NUMBERS, UnsupportedError, View
 from s2sbench.compiler.lowering.rules import formula, lowers
 from s2sbench.compiler.merging import Result
-from s2sbench.compiler.sizes import Size, at
+from s2sbench.compiler.sizes import Size, at, product
 from s2sbench.compiler.views import Operand
 
 _NO_END = 1 << 31
 
-formula("alias detach clone contiguous dropout feature_dropout alpha_dropout", lambda x: x)
+formula("alias detach clone contiguous", lambda x: x)
 formula("permute", lambda x, order: views.permute(x, order))
 formula("cat", lambda parts, axis: indexing.concatenate(parts, axis))
 formula("stack", lambda parts, axis: indexing.stack(parts, axis))
 formula("embedding", lambda table, ids: indexing.take(table, 0, ids))
+
+
+@lowers("dropout feature_dropout alpha_dropout")
+def _dropout(_: Result, x: View, share: float, training: bool) -> View:
+    if training and share:
+        raise UnsupportedError("applies dropout outside training")
+    return x
 
 
 @lowers("view _unsafe_view reshape view_as reshape_as flatten unflatten squeeze unsqueeze")
@@ -39,26 +46,28 @@ def _transpose(_: Result, x: View, first: int = 0, second: int = -1) -> View:
     return views.permute(x, order)
 
 
-def _from_start(index: Size, extent: Size) -> Size:
-    return index + extent if at(index) < 0 else index
+def _from_start(index: Size, extent: Size) -> tuple[Size, Size]:
+    """A negative index counts from the end. With the place comes the limit that its sign stays the same."""
+    return (index + extent, -1 - index) if at(index) < 0 else (index, index)
 
 
 @lowers("select")
 def _select(_: Result, x: View, axis: int, index: Size) -> View:
-    return views.select(x, axis, _from_start(index, x.shape[axis]))
+    index, limit = _from_start(index, x.shape[axis])
+    return views.select(x.moved(x.shape, x.strides, limits=[limit]), axis, index)
 
 
 @lowers("slice")
 def _slice(out: Result, x: View, axis: int, start: Size | None, stop: Size | None, step: int) -> View:
     extent, count = x.shape[axis], out.shape[axis]
-    start = _from_start(start or 0, extent)
-    limits: list[Size] = []  # Where torch cut an end to fit, it must still do so at other lengths.
+    start, limit = _from_start(start or 0, extent)
+    limits = [limit]  # Where torch cut an end to fit, it must still do so at other lengths.
     if at(start) < 0:
-        limits, start = [-start], 0
+        limits, start = [limit, -start], 0
     if count != 0 and stop is not None and at(stop) < _NO_END:
-        limits.append(_from_start(stop, extent) - 1 - start - (count - 1) * step)
-    found = views.narrow(x, axis, start, count, step)
-    return found.moved(found.shape, found.strides, limits=limits)
+        stop, limit = _from_start(stop, extent)
+        limits += [limit, stop - 1 - start - (count - 1) * step]
+    return views.narrow(x.moved(x.shape, x.strides, limits=limits), axis, start, count, step)
 
 
 @lowers("split split_with_sizes chunk unsafe_chunk unsafe_split")
@@ -78,6 +87,14 @@ def _flip(_: Result, x: View, axes: Sequence[int]) -> View:
     for axis in axes:
         x = views.flip(x, axis)
     return x
+
+
+@lowers("diagonal")
+def _diagonal(out: Result, x: View, offset: int, first: int, second: int) -> View:
+    count, axes = out.shape[-1], (first % x.rank, second % x.rank)
+    x = views.narrow(views.narrow(x, first, max(-offset, 0), count), second, max(offset, 0), count)
+    others = [stride for axis, stride in enumerate(x.strides) if axis not in axes]
+    return x.moved(out.shape, [*others, x.strides[first] + x.strides[second]])
 
 
 @lowers("unfold")
@@ -119,8 +136,6 @@ def _wrapped(ids: View, extent: Size) -> View:
     """Negative indices count from the end."""
     if ids.dtype == "bool":
         raise UnsupportedError("selects by a mask, so that a shape depends on its values")
-    if ids.value is NUMBERS:
-        return ids.moved(ids.shape, ids.strides, _from_start(ids.offset, extent) - ids.offset)
     if ids.value.storage == "input":
         return ids
     return apply("where", apply("lt", ids, 0), apply("add", ids, extent), ids)
@@ -147,13 +162,26 @@ def _index(_: Result, x: View, indices: Sequence[View | None]) -> View:
 
 
 @lowers("index_put")
-def _index_put(_: Result, x: View, indices: Sequence[View | None], values: View, accumulate: bool) -> View:
-    mask = indices[0]
-    if len(indices) > 1 or mask is None or mask.dtype != "bool" or any(values.strides) or accumulate:
-        raise UnsupportedError("assigns by index_put. Use scatter or masked_fill")
-    while mask.rank < x.rank:
-        mask = views.insert_axis(mask, -1)
-    return apply("where", mask, values.moved((), ()), x)
+def _index_put(out: Result, x: View, indices: Sequence[View | None], values: View, adds: bool) -> View:
+    mask = indices[-1]
+    if mask and mask.dtype == "bool" and not any(indices[:-1]) and not any(values.strides) and not adds:
+        while mask.rank < x.rank - len(indices) + 1:
+            mask = views.insert_axis(mask, -1)
+        return apply("where", mask, values.moved((), ()), x)
+    places = _index(out, views.laid_out(NUMBERS, x.shape), indices)
+    values = views.broadcast(views.reshape(values, values.shape[-places.rank :]), places.shape)
+    flat, places, values = (views.reshape(y, [product(y.shape)]) for y in (x, places, values))
+    return views.reshape(indexing.scatter(flat, 0, places, values, "add" if adds else "copy"), x.shape)
+
+
+@lowers("index_copy")
+def _index_copy(out: Result, x: View, axis: int, ids: View, values: View) -> View:
+    return _index_put(out, x, [*[None] * (axis % x.rank), ids], values, False)
+
+
+@lowers("index_add")
+def _index_add(out: Result, x: View, axis: int, ids: View, values: View, alpha: float) -> View:
+    return _index_put(out, x, [*[None] * (axis % x.rank), ids], apply("mul", values, alpha), True)
 
 
 @lowers("scatter.src scatter.value")
