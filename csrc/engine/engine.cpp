@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 // More rows push a step's operands out of the cache; fewer leave it waiting for weights.
-constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 36, kFewestRowsToPart = 64;
+constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 32, kFewestRowsToPart = 64;
 // An encoder may hold a whole batch's activations at once.
 constexpr int kMostSourceTokens = 4096;
 
@@ -184,7 +184,7 @@ void Engine::for_each_batch(const Call& call, int rows_per_sentence,
   const int largest =
       std::min({call.batch_size, kMostSentences, std::max(1, kMostRows / rows_per_sentence)});
   const int smallest = std::min(largest, std::max(1, kFewestRows / rows_per_sentence));
-  const int lanes = count >= 2 * smallest * pool_.threads() ? pool_.threads() : 1;
+  const int lanes = count >= smallest * pool_.threads() ? pool_.threads() : 1;
   std::vector<Batch> batches;
   for (int first = count, end = count; end > 0; end = first) {
     // The longest sentences go first and batches shrink, so that the threads finish together.

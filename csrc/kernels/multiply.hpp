@@ -101,7 +101,7 @@ S2S_INLINE Floats rescale(Sum<F> sum, const float* scales, float row_scale, Floa
 // R rows by one panel, over words [first, last). Each output is one sum in the order of the words,
 // whatever R is: that makes a row's result independent of its batch.
 template <Format F, int R>
-S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int last) {
+S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int last, int ahead) {
   const std::size_t words = p.words;
   const std::int32_t* x = p.x + row * words;
   const std::int32_t* panel = p.weights + column * words;
@@ -113,8 +113,11 @@ S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int 
       sums[r][v] =
           Sum<F>{} + (F == Format::i8 && kBiasedBytes ? -128 * p.rounding[row + r].sum : 0);
 
+  const std::uintptr_t wanted =
+      std::uintptr_t(panel) + sizeof(*panel) * ahead;  // May be past the end.
   std::size_t k = first;
   do {
+    __builtin_prefetch(reinterpret_cast<const void*>(wanted + sizeof(*panel) * k * kPanel), 0, 2);
     Ints w[kTileVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kTileVectors; ++v)
@@ -146,12 +149,13 @@ S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int 
 }
 
 template <Format F, int R = kTileRows>
-void tile(const Product& p, int row, int column, int height) {
+void tile(const Product& p, int row, int column, int height, int ahead) {
   if constexpr (R > 1)
-    if (height < R) return tile<F, R - 1>(p, row, column, height);
+    if (height < R) return tile<F, R - 1>(p, row, column, height, ahead);
   const int span = F == Format::i16 ? kShortSpan / 2 : p.words;
   for (int first = 0; first < p.filled; first += span)
-    tile_span<F, R>(p, row, column, first, first + span < p.filled ? first + span : p.filled);
+    tile_span<F, R>(p, row, column, first, first + span < p.filled ? first + span : p.filled,
+                    ahead);
 }
 
 template <Format F>
@@ -162,7 +166,11 @@ void multiply_as(const Product& p) {
   for (int column = p.begin; column < p.end; column += kPanel)
     for (int t = 0, row = 0; t < tiles; ++t) {
       const int height = low + (t < taller);
-      tile<F>(p, row, column, height);
+      // The first tile waits for its panel. Those after it fetch the next one, a cache line of
+      // each word at a time.
+      const int line = t - 1,
+                ahead = line >= 0 && line * kLanes < kPanel ? p.words * kPanel + line * kLanes : 0;
+      tile<F>(p, row, column, height, ahead);
       row += height;
     }
 }
