@@ -14,6 +14,7 @@ _USUAL_RMS = 0.04  # About how torch starts a layer of 200 inputs.
 _LEAST_MULTIPLE = 1 / 16  # A matrix that starts almost at zero must still be able to grow.
 # Tables, whose rows are seldom all in use, move faster than hidden matrices. Chosen on validation data.
 _EMBEDDING, _OUTPUT = 0.4, 3.0
+_TIED = 1.0  # A table that is both lies between them.
 _BETAS = 0.9, 0.99
 
 
@@ -45,7 +46,7 @@ def _muon_with_adamw(model: Seq2Seq, parameters: list[Any], settings: TrainSetti
         if sum(size > 1 for size in weight.shape) < 2:
             vectors.append(weight)
         elif weight in outputs or weight in embeddings:
-            kind = _OUTPUT if weight in outputs else _EMBEDDING
+            kind = _EMBEDDING if weight not in outputs else _TIED if weight in embeddings else _OUTPUT
             others.append(_group([weight], kind * _multiple(weight), settings.weight_decay))
         else:
             hidden.append(_group([weight], _multiple(weight), settings.weight_decay))
