@@ -33,7 +33,7 @@ class Monotonic(Attentional):
         self.fc = nn.Identity()
 
     def start(self, encoded: Encoded) -> tuple[list[Tensor], list[Tensor]]:
-        outputs, mask = encoded.outputs, encoded.mask
+        outputs, mask = self.dropout(encoded.outputs), encoded.mask
         anywhere = torch.zeros(mask.size(0), mask.size(1), self.output.out_features, device=mask.device)
         first = _only(torch.arange(mask.size(1), device=mask.device).unsqueeze(1) == 0, anywhere)
         return [first] + encoded.state, [self.key(outputs), self.from_source(outputs), mask]
@@ -49,13 +49,13 @@ class Monotonic(Attentional):
         totals = scores.flip(2).logcumsumexp(2).flip(2)
         pairs = torch.tanh(self.from_target(h).unsqueeze(2) + sources.unsqueeze(1))
         emissions = self.output(pairs).float().log_softmax(3)  # [B, T, S, V]
-        steps, alignments = [], []
+        joints, alignments = [], []
         for token, score, total, emission in zip(  # noqa: B905 (TorchScript has no `strict`)
             tokens.unbind(1), scores.unbind(1), totals.unbind(1), emissions.unbind(1)
         ):
             was_at = joint.gather(2, token.view(-1, 1, 1).expand(-1, mask.size(1), 1)).squeeze(2)
             is_at = _only(mask, score + (was_at - total).logcumsumexp(1)).log_softmax(1)
             joint = is_at.unsqueeze(2) + emission
-            steps.append(joint.logsumexp(1))
+            joints.append(joint)
             alignments.append(is_at.exp())
-        return torch.stack(steps, 1), [joint] + state, alignments
+        return torch.stack(joints, 1).logsumexp(2), [joint] + state, alignments
