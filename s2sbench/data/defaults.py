@@ -7,8 +7,8 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "addition": {"embed": 16, "hidden": 128, "layers": 1, "epochs": 4, "bucket": 1},
     "dates": {"embed": 16, "hidden": 128, "layers": 1, "epochs": 2, "bucket": 1},
     "tatoeba-fra": {"embed": 256, "hidden": 256, "layers": 1, "dropout": 0.2, "epochs": 8, "batch_size": 256},
-    "multi30k": {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 10},
-    "cmudict": {"embed": 128, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 10},
+    "multi30k": {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 8},
+    "cmudict": {"embed": 64, "hidden": 384, "layers": 2, "dropout": 0.2, "epochs": 8, "batch_size": 256},
     "scan": {"embed": 200, "hidden": 200, "layers": 2, "dropout": 0.1, "epochs": 30, "bucket": 4},
     "g2p-low": {
         "embed": 64, "hidden": 128, "layers": 1, "dropout": 0.3, "epochs": 60, "batch_size": 16, "bucket": 1,
@@ -25,6 +25,7 @@ _WITHOUT_MUON: dict[str, dict[str, Any]] = {
     "dates": {"epochs": 4},
     "tatoeba-fra": {"dropout": 0.0, "epochs": 14, "batch_size": 128},
     "multi30k": {"dropout": 0.5, "epochs": 15},
+    "cmudict": {"embed": 128, "hidden": 512, "dropout": 0.3, "epochs": 10, "batch_size": 128},
 }
 
 
