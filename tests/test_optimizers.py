@@ -7,6 +7,7 @@ from s2sbench.models.seq2seq import build_model
 from s2sbench.settings import TrainSettings
 from s2sbench.training.gradients import Gradients
 from s2sbench.training.muon import _QUINTICS, Muon, orthogonalise
+from s2sbench.training.optimizers import make_optimizers
 from s2sbench.training.step import TrainingStep
 from tests.support import DECODERS, random_member, random_sources
 
@@ -81,3 +82,16 @@ def test_the_units_of_a_weight_matter_to_adam_but_not_to_the_default_recipe():
 def test_the_default_recipe_trains_strangers_plugins(name):
     found = losses(f"{DECODERS}:{name}", label_smoothing=0.1)
     assert found[-1] < 0.9 * found[0]
+
+
+def test_a_tied_matrix_moves_faster_than_an_embedding_and_slower_than_an_output_layer():
+    def relative_rates(variant):
+        model = build_model(random_member(variant, hidden=16).config)
+        optimizers = make_optimizers(model, list(model.parameters()), TrainSettings())
+        multiples = {p: g["multiple"] for o in optimizers for g in o.param_groups for p in g["params"]}
+        tables = model.decoder.embedding.table.weight, model.decoder.fc.weight
+        return [multiples[table] / table.square().mean().sqrt().item() for table in tables]
+
+    embedding, output = relative_rates("transformer(tied=false)")
+    tied, _ = relative_rates("transformer")
+    assert 2 * embedding < tied < output / 2
