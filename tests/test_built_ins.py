@@ -58,14 +58,15 @@ def test_any_pair_trains_all_its_weights_in_bf16(pairs_file, encoder, decoder):
 
 
 @every_variant
-def test_a_batch_is_searched_by_the_rule_eagerly_and_as_an_export(variant, cell, tmp_path):
+def test_a_batch_is_searched_by_the_rule_on_every_backend(variant, cell, tmp_path):
     member = random_member(variant, cell=cell, layers=2, gain=2)
     export(member, tmp_path / "model.pt")
     exported = s2sbench.load(tmp_path / "model.pt", "torchscript", "cpu", precision="fp32")
+    models = exported, *(translator(member, backend=backend) for backend in ("native", "eager"))
     alone = [conditional(member.module, source) for source in SOURCES]
     for options in ({"beam": 1}, {"beam": 3, "n_best": 2, "min_len": 2, "length_penalty": 1.0}):
         expected = [reference.beam_search(logp, max_len=5, **options) for logp in alone]
-        for model in (translator(member, backend="eager"), exported):
+        for model in models:
             for found, best in zip(model.search(SOURCES, max_len=5, **options), expected, strict=True):
                 assert_same(found, best)
 

@@ -133,7 +133,7 @@ def test_weights_that_move_are_noticed(device):
     assert "lstm.weight_ih_l0 changes" in assert_learns_plainly(config_of("peeky"), device, between=move)
 
 
-@pytest.mark.parametrize("backend", ["auto", "torchscript"])
+@pytest.mark.parametrize("backend", ["auto", "eager", "torchscript"])
 def test_decoding_with_a_model_in_training_moves_nothing(device, backend):
     config = config_of(ATTENTION)
 

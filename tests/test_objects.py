@@ -92,8 +92,9 @@ def test_a_notebooks_class_trains_in_workers_and_is_known_again(pairs_file, tmp_
     for plugin in (kernel(), mine, f"{tmp_path}/idea.py:Mine"):
         outputs = s2sbench.load(model, plugins=[plugin]).translate(sources)
         assert outputs == (model / "hypotheses.txt").read_text("utf-8").splitlines()
+    assert s2sbench.load(model).translate(sources) == outputs
     with pytest.raises(UsageError, match="as a Python object"):
-        s2sbench.load(model)
+        s2sbench.load(model, "eager")
     with pytest.raises(UsageError, match=r"has changed.*kept its source"):
         s2sbench.evaluate(out, plugins=[kernel("0.5", "0.6")], executor="inline")
     mine.gain = 2.0

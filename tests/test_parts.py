@@ -3,6 +3,7 @@
 import copy
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -103,10 +104,13 @@ def forced_score(module, source, found):
 
 @pytest.mark.parametrize("encoder", [BAG, STOCK, PACKED])
 @pytest.mark.parametrize(("decoder", "cell"), [("peeky", "lstm"), ("standard", "gru"), (GROWING, "lstm")])
-def test_any_pair_searches_as_it_is_forced_even_on_an_empty_source(encoder, decoder, cell):
+@pytest.mark.parametrize("backend", ["native", "eager"])
+def test_any_pair_searches_as_it_is_forced_even_on_an_empty_source(encoder, decoder, cell, backend):
     member = random_member(f"{encoder}+{decoder}", hidden=H, layers=2, cell=cell)
     sources = [[], *random_sources(5)]
-    for source, n_best in zip(sources, translator(member).search(sources, 3, 2), strict=True):
+    for source, n_best in zip(
+        sources, translator(member, backend=backend).search(sources, 3, 2), strict=True
+    ):
         for found in n_best:
             assert found.score == pytest.approx(forced_score(member.module, source, found), abs=1e-4)
 
@@ -115,12 +119,13 @@ def test_any_pair_searches_as_it_is_forced_even_on_an_empty_source(encoder, deco
 def test_exports_ensembles_and_the_device_path_agree_with_eager(variant, tmp_path):
     member, sources = random_member(variant), random_sources(6)
     export(member, tmp_path / "model.pt")
-    on_device = translator(member)
+    on_device = translator(member, backend="eager")
     on_device.engine = DeviceBackend("eager", [member.module], [member.config], "cpu", 1)
-    expected = [best for (best,) in translator(member).search(sources, 3)]
+    expected = [best for (best,) in translator(member, backend="eager").search(sources, 3)]
     for found in (
         s2sbench.load(tmp_path / "model.pt", precision="fp32", device="cpu").search(sources, 3),
         translator(member, member).search(list(zip(sources, sources, strict=True)), 3),
+        translator(member, member, backend="eager").search(list(zip(sources, sources, strict=True)), 3),
         on_device.search(sources, 3),
     ):
         assert [best.ids for (best,) in found] == [best.ids for best in expected]
@@ -136,7 +141,9 @@ def test_an_exports_weights_fit_its_python_model(tmp_path):
 
 def test_a_plugin_is_called_by_one_thread_at_a_time():
     member, sources = random_member(f"{PARTS}:Alone"), random_sources(12)
-    found, expected = (translator(member, threads=n).search(sources, batch_size=2) for n in (4, 1))
+    found, expected = (
+        translator(member, backend="eager", threads=n).search(sources, batch_size=2) for n in (4, 1)
+    )
     assert [best.ids for (best,) in found] == [best.ids for (best,) in expected]
 
 
@@ -156,14 +163,16 @@ def test_copy_ids_are_the_targets_ids_of_the_same_tokens():
     assert encoded.copy_ids.tolist() == [[4, UNK, 5, UNK, 0]]
 
 
-def test_tokens_that_the_target_lacks_are_copied_everywhere(tmp_path):
+@pytest.mark.parametrize("backend", ["auto", "eager"])
+def test_tokens_that_the_target_lacks_are_copied_everywhere(tmp_path, backend):
+    translator_of = partial(translator, backend=backend)
     texts, backwards = ["aßbøx", "", "ab", "øß ;PL"], ["xøbßa", "", "ba", "PL; ßø"]
-    assert translator(echo()).translate(texts) == texts
-    assert translator(echo("reverse")).translate(texts) == backwards
-    assert translator(echo(), echo("reverse"), echo()).translate(["ßaø"]) == ["ßaø"]
-    assert decode(translator(echo()), References([("ßa", "ßa")], Characters()), ["exact_match"]).outputs == [
-        "ßa"
-    ]
+    assert translator_of(echo()).translate(texts) == texts
+    assert translator_of(echo("reverse")).translate(texts) == backwards
+    assert translator_of(echo(), echo("reverse"), echo()).translate(["ßaø"]) == ["ßaø"]
+    assert decode(
+        translator_of(echo()), References([("ßa", "ßa")], Characters()), ["exact_match"]
+    ).outputs == ["ßa"]
     export(echo("reverse"), tmp_path / "model.pt")
     assert s2sbench.load(tmp_path / "model.pt").translate(texts) == backwards
 

@@ -8,7 +8,7 @@ from s2sbench.experiment.scoring import collapsed
 from s2sbench.measure import timing
 from s2sbench.measure.accuracy import References
 from s2sbench.measure.learning import log_speedup, still_improving
-from s2sbench.measure.statistics import Estimate, Uncertain, holm, metric_interval
+from s2sbench.measure.statistics import Estimate, Uncertain, Variance, holm, metric_interval
 
 PARTS = {"baseline": [], "a": ["a"], "b": ["b"], "a+b": ["a", "b"]}
 UNTUNED = {"trials": [], "chosen": {}}
@@ -206,3 +206,10 @@ def test_contenders_warm_up_take_turns_and_are_synchronised(monkeypatch):
     seconds = timing.race({"a": contender("a", 0.125), "b": contender("b", 0.0625)}, rounds=3)
     assert seconds == {"a": [0.125] * 3, "b": [0.0625] * 3}
     assert "".join(events) == "".join(f".{name}." for name in "aaabbb" + "ab" + "ba" + "ab")
+
+
+def test_a_variance_that_is_known_gives_a_normal_interval():
+    """As where two rows of one seed were tuned to different rates."""
+    found = Uncertain(0.6, (Variance(0.09, np.inf, "tuning"),))
+    assert found.interval()["high"] == pytest.approx(0.6 + 1.959964 * 0.3)
+    assert found.p() == pytest.approx(0.0455, abs=1e-4)

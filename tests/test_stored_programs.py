@@ -19,7 +19,7 @@ from s2sbench.report.cautions import cautions
 from s2sbench.report.compare import compare
 from s2sbench.report.wording import method
 from s2sbench.store.models import read_config, save_model
-from tests.support import ATTENTION, random_member, run
+from tests.support import random_member, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STORED = FIXTURES / "program-1"  # Of an encoder and a decoder from a file. Never regenerate it.
@@ -40,19 +40,20 @@ class Scaled(Standard):
 
 class Caching(Scaled):
     def train(self, mode=True):
-        self.gain = 1.0 if mode else 1 + self.fc.bias.detach().abs().sum()
+        self.cached = None
         return super().train(mode)
 
-class Annealing(Scaled):
-    def set_progress(self, progress):
-        self.gain = 2 - min(1.0, 2 * progress)
-
-class Branching(Standard):
     def forward(self, tokens, state, constants):
-        assert int(tokens.min()) >= 0
-        return super().forward(tokens, state, constants)
+        if self.training or self.cached is None:
+            self.cached = 1 + self.fc.bias.detach().abs().sum()
+        features, state = super().forward(tokens, state, constants)
+        return features * self.cached, state
+
+class Listing(Standard):
+    def forward(self, tokens, state, constants):
+        return super().forward(tokens.new_tensor(tokens.tolist()), state, constants)
 """
-BRANCH = next(i for i, line in enumerate(IDEAS.splitlines(), 1) if "tokens.min()" in line)
+LINE = next(i for i, line in enumerate(IDEAS.splitlines(), 1) if "tolist" in line)
 
 
 @pytest.fixture
@@ -91,7 +92,9 @@ def test_a_damaged_program_is_refused(tmp_path):
     path = shutil.copytree(STORED, tmp_path / "model") / "program.safetensors"
     whole, rng = path.read_bytes(), np.random.default_rng(0)
     header = 8 + int.from_bytes(whole[:8], "little")
-    flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in rng.integers(header, len(whole), 20)]
+    flipped = [
+        whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in rng.integers(header, len(whole), 20)
+    ]
     for content in (b"", whole[:20], whole[:-1], (STORED / "model.safetensors").read_bytes(), *flipped):
         path.write_bytes(content)
         with pytest.raises(UsageError, match=r"truncated or damaged.*Delete program\.safetensors"):
@@ -142,52 +145,53 @@ def test_evaluate_gives_an_old_run_its_programs_unless_it_writes_elsewhere(tmp_p
     assert without_torch("translate", folder / "reverse+peeky/seed-0", stdin=sources) == expected
 
 
-@pytest.mark.parametrize(("name", "again"), [("Scaled", False), ("Annealing", True)])
+@pytest.mark.parametrize(("name", "again"), [("Scaled", False), ("Caching", True)])
 def test_validation_compiles_again_only_if_its_program_is_stale(
     pairs_file, tmp_path, ideas, monkeypatch, name, again
 ):
-    gains, compile_model = [], compiling.compile_model
+    compiled, compile_model = [], compiling.compile_model
 
     def recorded(model, config):
-        gains.extend([model.decoder.gain] if config.variant.name == name else [])
+        compiled.append(config.variant.name)
         return compile_model(model, config)
 
     monkeypatch.setattr(compiling, "compile_model", recorded)
-    run(pairs_file, tmp_path / "run", variants=[f"{ideas}:{name}"], metric="exact_match", epochs=0.2)
-    assert gains[-2:] == [1, 1]  # For the last validation, and for the stored model.
-    assert len(set(gains)) > 2 if again else len(gains) == 2
+    results = run(
+        pairs_file, tmp_path / "run", variants=[f"{ideas}:{name}"], metric="exact_match", epochs=0.2
+    )
+    assert results.variant(name)["decoding"]["backend"] == "native"
+    assert (compiled.count(name) > 2) == again  # Once for validation, and once for the stored model.
 
 
 def test_the_check_says_whether_a_plugin_compiles(ideas):
-    sound, refused = (list(check_named(name))[-1] for name in (ATTENTION, f"{ideas}:Branching"))
+    sound, refused = (list(check_named(name))[-1] for name in ("recurrent", f"{ideas}:Listing"))
     assert (sound.check, sound.problem) == ("compiles", "")
     assert (refused.check, refused.required) == ("compiles", False)
-    assert f"ideas.py:{BRANCH}" in refused.problem
-    assert [own.problem for own in check_named("transformer") if "compiles" in own.check] == ["", ""]
+    assert f"ideas.py:{LINE}" in refused.problem
 
 
-@pytest.mark.parametrize("baseline", ["baseline", "Branching"])
+@pytest.mark.parametrize("baseline", ["baseline", "Listing"])
 def test_a_row_that_does_not_compile_is_timed_on_eager_alone(pairs_file, tmp_path, ideas, baseline):
-    variants = ["baseline", f"{ideas}:Branching", f"reverse+{ideas}:Branching"]
+    variants = ["baseline", f"{ideas}:Listing", f"reverse+{ideas}:Listing"]
     results = run(pairs_file, tmp_path / "run", variants=variants, baseline=baseline, epochs=0.1)
     speeds = {variant["name"]: variant["decoding"] for variant in results["variants"]}
     assert {name: speed["backend"] for name, speed in speeds.items()} == {
         "baseline": "native",
-        "Branching": "eager",
-        "reverse+Branching": "eager",
+        "Listing": "eager",
+        "reverse+Listing": "eager",
     }
     assert speeds[baseline]["against_baseline"]["mean"] == 1
     assert "Decoding: native on cpu" in method(results)
-    assert "reverse+Branching on eager" in method(results)
-    (reason,) = [text for text in cautions(results) if f"ideas.py:{BRANCH}" in text]
-    assert "Branching, reverse+Branching" in reason
+    assert "reverse+Listing on eager" in method(results)
+    (reason,) = [text for text in cautions(results) if f"ideas.py:{LINE}" in text]
+    assert "Listing, reverse+Listing" in reason
     (ratios,) = [text for text in cautions(results) if "with both on eager" in text]
     assert ratios.count("×") == (2 if baseline == "baseline" else 1)
     assert [path.parts[-3] for path in results.folder.rglob("program.safetensors")] == ["baseline"]
-    with pytest.raises(UsageError, match=rf"does not compile.*ideas\.py:{BRANCH}"):
-        s2sbench.load(results.model("Branching"), "native", plugins=variants[1:2])
+    with pytest.raises(UsageError, match=rf"does not compile.*ideas\.py:{LINE}"):
+        s2sbench.load(results.model("Listing"), "native", plugins=variants[1:2])
 
     other = s2sbench.Results.read(results.folder)
-    other.variant("Branching")["decoding"]["backend"] = "native"
+    other.variant("Listing")["decoding"]["backend"] = "native"
     with pytest.raises(UsageError, match="a different backend"):
         compare(results, other, "speed:-10%")

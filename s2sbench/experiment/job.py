@@ -110,7 +110,7 @@ class Job:
     def _translator(self, member: Member, device: str) -> Translator:
         """The program of the last validation reads the new weights, and serves again if it still agrees.
 
-        It may not, where a plugin caches a function of its weights, or goes by training's progress.
+        It may not, where a plugin caches a function of its weights.
         """
         make = partial(make_translator, [member], "auto", device, "fp32", self.threads)
         if member.program and not member.program.holds_weights:

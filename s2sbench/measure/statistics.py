@@ -60,7 +60,8 @@ class Uncertain:
         total = sum(part.value for part in self.parts)
         if total < 1e-24:
             return 0.0, 1.0
-        return math.sqrt(total), 1 / sum((part.value / total) ** 2 / part.freedom for part in self.parts)
+        doubt = sum((part.value / total) ** 2 / part.freedom for part in self.parts)
+        return math.sqrt(total), 1 / doubt if doubt else math.inf
 
     def interval(self, lowest: float = -math.inf, highest: float = math.inf) -> Interval:
         error, freedom = self._error()

@@ -8,6 +8,7 @@ SETTINGS = {"task": "dates", "max_pairs": 8000, "epochs": 5, "learning_rate": 0.
 @pytest.mark.parametrize("beam", [1, 5])
 def test_decoding(s2s_model, s2s_benchmark, beam):
     measured = s2s_benchmark.decode(s2s_model("attention", **SETTINGS), beam=beam)
+    assert measured.backend == "native"
     assert measured.metrics["exact_match"] > 0.8
     assert measured.flops["decoder_per_token"] < 400_000
 
