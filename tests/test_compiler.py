@@ -28,9 +28,11 @@ CACHED = [
     "Cached(places='late',product='sdpa',cache='joined')",
     "Stock+CachedInputs",
     "CachedInputs(weights=False)",
+    "Stock(batch_first=False)+Uncached",
+    *(f"Recomputed(mask='{mask}')" for mask in ("fill", "add", "sdpa")),
 ]
 OTHERS = [
-    "Stock(batch_first=False)+Uncached",
+    *(f"Recomputed(mask='{mask}')" for mask in ("window", "peeking", "backwards")),
     "Convolutions+Window",
     "Sorted+Coverage",
     "Sorted(kind='lstm')+ByHand",
@@ -96,7 +98,7 @@ def test_keys_and_values_are_written_once(names):
         assert not any(map(by_step, extents)) or all(by_step(n) or n == 2 for n in extents), op.kind
 
 
-@pytest.mark.parametrize("names", [*CACHED[:2], "Stock+CachedInputs", "Sorted+Coverage", OTHERS[3]])
+@pytest.mark.parametrize("names", [*CACHED[:2], "Stock+CachedInputs", "Sorted+Coverage", "ByHand"])
 def test_weights_are_packed_and_the_source_is_projected_once(names):
     for domain, op in operations(names):
         if op.kind in ("dots", "blend") and op.ref(2).value.domain == Domain.CONSTANT:

@@ -154,6 +154,42 @@ class Uncached(Base):
         return y[-tokens.size(1) :].transpose(0, 1), [so_far]
 
 
+class Recomputed(Base):
+    """Attention among all the embeddings so far, with a choice of masks. Only some of them are causal."""
+
+    def __init__(self, sizes, mask: str = "fill"):
+        super().__init__(sizes)
+        self.mask, self.layers = mask, nn.ModuleList(nn.Linear(self.width, 3 * self.width) for _ in "ab")
+
+    def start(self, encoded):
+        return [encoded.outputs[:, :0]], [encoded.state[0][:, -1:]]
+
+    def attend(self, q, k, v):
+        n = q.size(2)
+        ahead = torch.arange(n) - torch.arange(n)[:, None]
+        if self.mask == "sdpa":
+            return F.scaled_dot_product_attention(q, k, v, ahead <= 0)
+        if self.mask == "add":
+            return attended(q, k, v, torch.full((n, n), -math.inf).triu(1), "matmul")
+        hidden = {
+            "fill": torch.ones(n, n).tril() == 0,
+            "window": (ahead > 0) | (ahead < -35),
+            "peeking": ahead > 1,
+            "backwards": ahead < 0,
+        }
+        return (q @ k.mT * 0.3).masked_fill(hidden[self.mask], -1e9).softmax(-1) @ v
+
+    def forward(self, tokens, state, constants):
+        [so_far], features = state, []
+        for new in self.words(tokens).split(1, 1):
+            x = so_far = torch.cat([so_far, new + constants[0]], 1)
+            for layer in self.layers:
+                q, k, v = layer(x).unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4)
+                x = x + self.attend(q, k, v).transpose(1, 2).flatten(2)
+            features.append(x[:, -1])
+        return torch.stack(features, 1), [so_far]
+
+
 class CachedInputs(Base):
     """nn.MultiheadAttention, which takes no keys and values, so the state is each layer's inputs."""
 

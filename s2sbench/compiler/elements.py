@@ -97,6 +97,8 @@ def fold(function: str, x: View, axis: int) -> View:
     if x.strides[-1] == 0:
         same = x.moved(x.shape[:-1], x.strides[:-1])
         return apply("mul", same, count) if function == "sum" else same
+    if (fewer := distinct([x], keep=1)[0]).shape != x.shape:
+        return broadcast(fold(function, fewer, -1), x.shape[:-1])
     x = stored(x)
     if x.strides[-1] != 1 and not never_negative(count - 1):  # It may be empty, and have no first.
         x = consecutive(x)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from s2sbench.compiler.causality import is_causal
 from s2sbench.compiler.elements import along, apply, fold
 from s2sbench.compiler.graph import UnsupportedError, View
 from s2sbench.compiler.indexing import concatenate, pad, stack, unbind, windows
@@ -85,6 +86,9 @@ def _attention(out: Result, queries: View, keys: View, values: View, mask: View 
         keys, values = insert_axis(keys, -3), insert_axis(values, -3)
     scale = at(keys.shape[-1]) ** -0.5 if scale is None else scale
     scores = matmul(queries, move_axis(keys, -1, -2), scale)
+    last_two = (len(shape) - 2, len(shape) - 1)
+    if mask and is_causal(broadcast(mask, shape), last_two, adds=mask.dtype != "bool"):
+        causal, mask = True, None
     if causal:
         scores = where(le(arange(shape[-1]), insert_axis(arange(shape[-2]), 1)), scores, -math.inf)
     if mask is None:
