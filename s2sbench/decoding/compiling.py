@@ -26,6 +26,7 @@ from s2sbench.store.programs import Program
 # among those that are traced. The long ones are left out where the model itself cannot take them.
 _SHORT, _LONG = ((0, 1, 2, 3, 5, 8, 9, 11, 12), 8), ((16, 20, 32), 33)
 _TOLERANCE = 1e-3  # Of a token's log-probability, and a thousandth of that for each unit of its size.
+_NUDGES = 4  # One alone may happen to miss the direction that a chaotic recurrence amplifies.
 
 
 def _scores(model: Seq2Seq, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
@@ -35,9 +36,9 @@ def _scores(model: Seq2Seq, sources: Sequence[Ids], targets: Sequence[Ids]) -> T
     return logp.gather(2, tokens[:, 1:, None])[:, :, 0]
 
 
-def _nudged(member: Member) -> Seq2Seq:
+def _nudged(member: Member, seed: int) -> Seq2Seq:
     """With each weight off by about ten roundings."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     weights = {
         name: array * rng.normal(1, 1e-6, array.shape).astype(array.dtype)
         if array.ndim and array.dtype.kind == "f"
@@ -58,7 +59,8 @@ def _compare(engine: NativeBackend, member: Member, expected: Tensor, *sentences
     found = torch.tensor(engine.score([sources], [[target] for target in targets], len(sources), "fp32"))
     wrong = ~torch.isclose(found[:, 0], expected, _TOLERANCE / 1000, _TOLERANCE)
     if wrong.any():  # A chaotic recurrence amplifies any rounding. From where it does, nothing can be told.
-        drift = (_scores(_nudged(member), sources, targets) - expected).abs().cummax(1).values
+        nudged = torch.stack([_scores(_nudged(member, seed), sources, targets) for seed in range(_NUDGES)])
+        drift = (nudged - expected).abs().amax(0).cummax(1).values
         if (wrong & ~(drift > _TOLERANCE / 4)).any():
             raise UnsupportedError("gives other scores on the engine than in PyTorch")
 
