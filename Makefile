@@ -17,6 +17,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 format: $(VENV)/.lint
@@ -34,5 +35,5 @@ $(VENV)/.installed: pyproject.toml CMakeLists.txt $(CPP) | $(BIN)/pip
 	touch $@
 
 $(VENV)/.lint: $(VENV)/.installed
-	$(BIN)/pip install --quiet 'clang-format==23.*' 'mypy==2.*' 'ruff==0.17.*'
+	$(BIN)/pip install --quiet 'clang-format==23.*' 'import-linter>=2.18,<3' 'mypy==2.*' 'ruff==0.17.*'
 	touch $@

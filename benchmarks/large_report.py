@@ -11,8 +11,8 @@ from pathlib import Path
 
 from s2sbench import settings
 from s2sbench.data import corpus
-from s2sbench.data.settings import DataSettings
 from s2sbench.report.outputs import pack_outputs
+from s2sbench.settings import DataSettings
 from tests import browser
 from tests.pages import page_of, results_with
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import s2sbench
-from s2sbench.data.text import read_lines
+from s2sbench.data.lines import read_lines
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.decoding.translator import Translator
 from s2sbench.store.held_out import read_held_out

@@ -16,7 +16,7 @@ from torch import Tensor
 from benchmarks.peer_search import Search, Step, UnpaddedStart, start_of
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import EOS
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.members import Member
 from s2sbench.models.transformer import SelfAttention, TransformerDecoder
 
 Sources = list[list[int]]

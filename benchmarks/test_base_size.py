@@ -10,7 +10,8 @@ from benchmarks.contest import Workload, hold
 from benchmarks.peers import make_peers
 from s2sbench import machine
 from s2sbench.data.vocabulary import BOS, EOS, PAD, SPECIAL_IDS
-from s2sbench.decoding.loading import Member, make_translator
+from s2sbench.decoding.loading import make_translator
+from s2sbench.decoding.members import Member
 from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import ModelSettings

@@ -6,15 +6,45 @@ from dataclasses import Field, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from s2sbench import limits
 from s2sbench._core import MAX_BEAM, MAX_LENGTH, MAX_THREADS
-from s2sbench.data.settings import DataSettings
 from s2sbench.errors import UsageError, unknown
 from s2sbench.plugins import objects
 from s2sbench.values import convert, option
 
 Cell = Literal["lstm", "gru", "rnn"]
+TokenizerName = Literal["auto", "words", "spaces", "chars", "jamo", "tagged", "sentencepiece", "tutorial"]
 Group = TypeVar("Group")
 DEFAULT_BEAM, DEFAULT_BATCH = 5, 64  # Of decoding.
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    task: str | None = option(None, "One of `s2sbench tasks`, or FILE.py:name. Default: addition.")
+    train: Path | None = option(None, "A file of pairs: TSV, CSV, JSON, Parquet or xlsx, compressed or not.")
+    valid: Path | None = option(None, "Validation pairs. Default: cut from the training pairs.")
+    test: Path | None = option(None, "Test pairs. Default: cut from the training pairs.")
+    train_source: Path | None = option(None, "Training sources, one a line.")
+    train_target: Path | None = option(None, "Training targets, one a line.")
+    valid_source: Path | None = option(None, "Validation sources, one a line.")
+    valid_target: Path | None = option(None, "Validation targets, one a line.")
+    test_source: Path | None = option(None, "Test sources, one a line.")
+    test_target: Path | None = option(None, "Test targets, one a line.")
+    swap: bool = option(False, "Source and target change places.")
+    max_pairs: int | None = option(None, "Use only the first N pairs of the training file.", 1)
+    separator: str | None = option(None, "What stands between columns, such as ';', 'tab' or 'space'.")
+    columns: tuple[str, ...] = option((), "Source and target columns, by name or number; 1+3,2 joins two.")
+    header: bool | None = option(None, "Whether the first row names the columns.")
+    quoting: bool | None = option(None, "Whether quotation marks enclose fields, as in CSV.")
+    encoding: str | None = option(None, "The files' encoding. Default: UTF-8.")
+    sheet: str | None = option(None, "The sheet to read, where a workbook has several.")
+    split: Literal["source", "random"] = option("source", "Keep each source on one side, or split by pair.")
+    source_tokenizer: TokenizerName = option("auto", "How sources become tokens.")
+    target_tokenizer: TokenizerName = option("auto", "How targets become tokens.")
+    source_vocabulary: int | None = option(None, "Keep the N most frequent tokens.", 1, limits.VOCABULARY)
+    target_vocabulary: int | None = option(None, "Keep the N most frequent tokens.", 1, limits.VOCABULARY)
+    min_count: int = option(1, "Keep tokens seen at least N times.", 1)
+    recipe: Literal["tutorial", "sutskever"] | None = option(None, "A published set of defaults.")
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections import defaultdict
 import pytest
 import torch
 
-from s2sbench import capture
 from s2sbench.decoding import modules
 from s2sbench.decoding.device import DeviceBackend
+from s2sbench.graphs import capture
 from tests import stand_in
 from tests.support import ROOT
 

@@ -13,7 +13,8 @@ import torch
 import s2sbench
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import EOS, Vocabulary
-from s2sbench.decoding.loading import Member, make_translator
+from s2sbench.decoding.loading import make_translator
+from s2sbench.decoding.members import Member
 from s2sbench.executors.base import Hardware
 from s2sbench.experiment.plan import make_plan
 from s2sbench.models.seq2seq import build_model, weights_of

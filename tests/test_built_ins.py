@@ -7,13 +7,13 @@ import pytest
 import torch
 
 import s2sbench
+from s2sbench.checks.parts import check_plugin
 from s2sbench.data.batches import Sentences
 from s2sbench.decoding.export import export
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.members import Member
 from s2sbench.measure.flops import count_flops
 from s2sbench.models.dropout import Dropout
 from s2sbench.models.seq2seq import weights_of
-from s2sbench.plugins.check import check_plugin
 from s2sbench.plugins.plugin import parse_plugin
 from tests import reference
 from tests.reference import BOS, assert_same

@@ -7,9 +7,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from s2sbench.capture import capture
 from s2sbench.data.batches import Sentences
-from s2sbench.decoding.loading import Member, make_translator
+from s2sbench.decoding.loading import make_translator
+from s2sbench.decoding.members import Member
+from s2sbench.graphs.capture import capture
 from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import ModelSettings, TrainSettings

@@ -14,11 +14,11 @@ import sacrebleu
 import s2sbench
 from s2sbench import Results, UsageError
 from s2sbench.data.corpus import load_corpus
-from s2sbench.data.settings import DataSettings
 from s2sbench.measure.phones import are_pronunciations, ipa_phones
 from s2sbench.report import wording
 from s2sbench.report.cautions import cautions
 from s2sbench.report.rows import main_grid
+from s2sbench.settings import DataSettings
 from s2sbench.store.references import read_stored_lines
 from tests.outputs import damaged, sentences, write, write_suite
 from tests.support import cli

@@ -10,13 +10,14 @@ import pytest
 import torch
 
 import s2sbench
-from s2sbench import UsageError, replay, scripting
+from s2sbench import UsageError, scripting
 from s2sbench.decoding import topk
 from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.export import export
 from s2sbench.decoding.topk import TopK, top_k_in_torch
 from s2sbench.decoding.translator import Translator
-from s2sbench.replay import bucket
+from s2sbench.graphs import replay
+from s2sbench.graphs.replay import bucket
 from tests import gpu
 from tests.gpu import CUDA, GRAPH_DECODERS
 from tests.reference import assert_same

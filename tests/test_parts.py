@@ -11,17 +11,18 @@ import torch
 
 import s2sbench
 from s2sbench import Encoded
+from s2sbench.checks.parts import check_plugin
 from s2sbench.data.batches import Sentences
 from s2sbench.data.tokenizers import Characters, Tagged
 from s2sbench.data.vocabulary import BOS, EOS, UNK, Vocabulary
 from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.export import export
-from s2sbench.decoding.loading import Member, open_member
+from s2sbench.decoding.loading import open_member
+from s2sbench.decoding.members import Member
 from s2sbench.measure.accuracy import References
 from s2sbench.measure.flops import count_flops
 from s2sbench.measure.quality import decode
 from s2sbench.models.seq2seq import build_model, restore_model, weights_of
-from s2sbench.plugins.check import check_plugin
 from s2sbench.plugins.plugin import parse_plugin
 from s2sbench.training.captured import CapturedGradients
 from tests.support import EXTRAS, PARTS, job_for, plan_for, random_member, random_sources, translator

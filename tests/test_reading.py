@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from s2sbench import UsageError, limits
+from s2sbench.data.lines import stream_lines
 from s2sbench.data.parallel import read_parallel
 from s2sbench.data.readers import read_files, read_pairs
-from s2sbench.data.text import stream_lines
 from s2sbench.settings import DataSettings
 
 PAIRS = [

@@ -17,7 +17,7 @@ def command(
     encoding: common.Encoding = None,
 ) -> None:
     """Plot sentence vectors on their first two principal components."""
-    from s2sbench.data.text import read_lines
+    from s2sbench.data.lines import read_lines
     from s2sbench.decoding.loading import load
     from s2sbench.report.plots import draw_projection
     from s2sbench.store import files

@@ -21,7 +21,7 @@ def command(
     encoding: common.Encoding = None,
 ) -> None:
     """Rerank another system's n-best list by the average of its scores and ours."""
-    from s2sbench.data.text import read_lines
+    from s2sbench.data.lines import read_lines
     from s2sbench.decoding import nbest
     from s2sbench.decoding.loading import load
 

@@ -45,7 +45,7 @@ def command(
     encoding: common.Encoding = None,
 ) -> None:
     """Translate stdin to stdout, one line for each line."""
-    from s2sbench.data.text import read_lines, stream_lines
+    from s2sbench.data.lines import read_lines, stream_lines
     from s2sbench.decoding import nbest
     from s2sbench.decoding.loading import load
     from s2sbench.decoding.sampling import Seeds

@@ -10,7 +10,7 @@ from typing import Any
 
 from s2sbench import limits
 from s2sbench._core import MAX_LENGTH
-from s2sbench.data import kinds, splits
+from s2sbench.data import splits
 from s2sbench.data.batches import Sentences
 from s2sbench.data.defaults import suggest_sizes
 from s2sbench.data.named import find_task, read_task, task_defaults
@@ -22,6 +22,7 @@ from s2sbench.data.tokenizers import Characters, Tagged, Tokenizer, make_tokeniz
 from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.errors import UsageError
 from s2sbench.settings import LAYOUT_SETTINGS, RECIPES, DataSettings, build, flag
+from s2sbench.text import kinds
 
 _SIDES = ("source", "target")
 

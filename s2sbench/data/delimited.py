@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from s2sbench.data.pairs import Row
-from s2sbench.data.settings import DataSettings
 from s2sbench.data.unpacking import File
 from s2sbench.errors import UsageError
+from s2sbench.settings import DataSettings
 
 _SAMPLE = 500
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')

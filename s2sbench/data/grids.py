@@ -5,8 +5,8 @@ import statistics
 
 from s2sbench.data import names as naming
 from s2sbench.data.pairs import Heading, Row, Table
-from s2sbench.data.settings import DataSettings
 from s2sbench.errors import UsageError
+from s2sbench.settings import DataSettings
 
 _HEAD = 200  # Rows that the layout is judged by.
 _TITLES = 12  # Rows that may stand above a header.

@@ -9,12 +9,11 @@ from typing import Any
 
 from s2sbench.data.pairs import Reading
 from s2sbench.data.readers import SPLITS, read_pairs
-from s2sbench.data.settings import DataSettings
 from s2sbench.errors import UsageError, unknown
 from s2sbench.plugins.faults import blamed, definition
 from s2sbench.plugins.plugin import Plugin, parse_plugin
 from s2sbench.plugins.task import Suite, Task
-from s2sbench.settings import given
+from s2sbench.settings import DataSettings, given
 
 #: They say which data is read and where results go, which is for the user to say.
 _NO_DEFAULTS = {"task", "config", "out", "init_from", "recipe"}

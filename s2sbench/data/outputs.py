@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from s2sbench.data import kinds
-from s2sbench.data.segmentation import find_segmentation
 from s2sbench.data.tokenizers import Tokenizer, Tutorial
 from s2sbench.data.vocabulary import UNKNOWN_TEXT
 from s2sbench.errors import UsageError
+from s2sbench.text import kinds
+from s2sbench.text.segmentation import find_segmentation
 
 IGNORABLE = ("case", "spacing")
 _ESCAPE = re.compile(r"&(?:apos|quot|amp|lt|gt|#91|#93|#124);")  # Those that Moses's tokenizer writes.

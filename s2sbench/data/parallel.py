@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from s2sbench.data import names as naming
+from s2sbench.data.lines import decode_text, read_lines, split_lines
 from s2sbench.data.pairs import Reading, Table
-from s2sbench.data.text import decode_text, read_lines, split_lines
 from s2sbench.data.unpacking import File, several_files
 from s2sbench.errors import UsageError
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from s2sbench.data import binary, columns, records
 from s2sbench.data.delimited import delimited_rows
 from s2sbench.data.grids import grid_table
+from s2sbench.data.lines import decode_text, split_lines
 from s2sbench.data.pairs import Heading, Reading, Table
 from s2sbench.data.parallel import read_parallel, zipped_table
-from s2sbench.data.settings import DataSettings
-from s2sbench.data.text import decode_text, split_lines
 from s2sbench.data.unpacking import File, unpack
 from s2sbench.errors import UsageError
+from s2sbench.settings import DataSettings
 
 SPLITS = ("train", "valid", "test")
 

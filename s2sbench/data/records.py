@@ -5,8 +5,8 @@ import re
 import unicodedata
 from typing import Any
 
+from s2sbench.data.lines import split_lines
 from s2sbench.data.pairs import Table
-from s2sbench.data.text import split_lines
 from s2sbench.errors import UsageError
 
 Record = tuple[int, Any]  # A number, and what should be a dictionary.

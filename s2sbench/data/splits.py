@@ -4,9 +4,9 @@ import hashlib
 import re
 from collections.abc import Container, Iterable, Sequence
 
-from s2sbench.data.kinds import is_notation
 from s2sbench.data.pairs import Pair
 from s2sbench.errors import UsageError
+from s2sbench.text.kinds import is_notation
 
 _SHARE = 0.05
 # Marks before a digit stay, and so do dashes and brackets with no letter beside them: 1.5, -5, 3 - 2.

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from s2sbench import limits
-from s2sbench.data import kinds
-from s2sbench.data.segmentation import SENTENCEPIECE, find_segmentation
 from s2sbench.data.tokenizers import Characters, SentencePiece, Tagged, Tokenizer, Words, make_tokenizer
 from s2sbench.data.vocabulary import Vocabulary
 from s2sbench.errors import UsageError
+from s2sbench.text import kinds
+from s2sbench.text.segmentation import SENTENCEPIECE, find_segmentation
 
 _MOST_UNKNOWN = 0.03
 _MOST_WORDS = 50_000

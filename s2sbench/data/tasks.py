@@ -7,12 +7,12 @@ from typing import Any
 from s2sbench.data import generated
 from s2sbench.data.defaults import TASK_DEFAULTS
 from s2sbench.data.downloads import fetch
+from s2sbench.data.lines import read_lines
 from s2sbench.data.pairs import Pair, Reading
 from s2sbench.data.parallel import read_parallel
 from s2sbench.data.readers import read_pairs
-from s2sbench.data.settings import DataSettings
-from s2sbench.data.text import read_lines
 from s2sbench.plugins.task import Suite, Task
+from s2sbench.settings import DataSettings
 
 _PLAIN_TSV = DataSettings(separator="\t", quoting=False, header=False)
 

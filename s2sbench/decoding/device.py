@@ -16,8 +16,8 @@ from s2sbench.decoding import topk
 from s2sbench.decoding.backend import Ids, Sources
 from s2sbench.decoding.stepping import TorchBackend, take_rows
 from s2sbench.errors import UsageError
+from s2sbench.graphs.replay import Graphs, Outputs, bucket, quiet_cuda
 from s2sbench.models import output
-from s2sbench.replay import Graphs, Outputs, bucket, quiet_cuda
 from s2sbench.store.models import ModelConfig
 
 _NARROWEST = 8  # Of padded sources.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from s2sbench._core import Hypothesis
-from s2sbench.data.text import read_lines
+from s2sbench.data.lines import read_lines
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 

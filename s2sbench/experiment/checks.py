@@ -8,17 +8,18 @@ from typing import get_args
 import numpy as np
 import torch
 
+from s2sbench.checks.finding import Finding, attempt, expect
+from s2sbench.checks.parts import SIZES, check_plugin
 from s2sbench.data import named
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import SPECIAL_IDS, Vocabulary
-from s2sbench.decoding.loading import Member, program_of
+from s2sbench.decoding.loading import program_of
+from s2sbench.decoding.members import Member
 from s2sbench.errors import UsageError
 from s2sbench.experiment.rows import preset_defaults
 from s2sbench.measure.accuracy import References, Statistics, metric_of, parse_metric, scores
 from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins import registry
-from s2sbench.plugins.check import SIZES, check_plugin
-from s2sbench.plugins.checks.finding import Finding, attempt, expect
 from s2sbench.plugins.plugin import Plugin, parse_plugin
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import ModelSettings

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from s2sbench import settings as options
-from s2sbench.data import kinds
 from s2sbench.data.outputs import IGNORABLE
 from s2sbench.data.tokenizers import Tutorial
 from s2sbench.errors import UsageError, unknown
@@ -28,6 +27,7 @@ from s2sbench.store.claims import claimed
 from s2sbench.store.metrics import FORCED_METRICS, METRICS, PluginMetric, code_of
 from s2sbench.store.references import write_references
 from s2sbench.store.results import RESULTS, Results
+from s2sbench.text import kinds
 from s2sbench.values import convert, split_list
 
 MOST_ROWS = 1000

@@ -9,7 +9,6 @@ from typing import Any
 from s2sbench import settings as options
 from s2sbench.data import corpus
 from s2sbench.data.pairs import Pair
-from s2sbench.data.settings import DataSettings
 from s2sbench.errors import UsageError
 from s2sbench.executors.base import Executor
 from s2sbench.executors.local import LocalExecutor
@@ -20,7 +19,7 @@ from s2sbench.measure.accuracy import parse_metric
 from s2sbench.plugins.plugin import Plugin, parse_plugins
 from s2sbench.plugins.registry import PARTS
 from s2sbench.report import notebook
-from s2sbench.settings import DECODING_SETTINGS, RunSettings
+from s2sbench.settings import DECODING_SETTINGS, DataSettings, RunSettings
 from s2sbench.store import runs
 from s2sbench.store.held_out import read_held_out
 from s2sbench.store.metrics import PluginMetric

@@ -11,11 +11,11 @@ import torch
 from torch import nn
 
 from s2sbench import settings as options
-from s2sbench.data.settings import DataSettings
 from s2sbench.errors import UsageError
 from s2sbench.models.seq2seq import build_model
 from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.variant import BASELINE
+from s2sbench.settings import DataSettings
 from s2sbench.store import runs
 from s2sbench.store.held_out import read_trained
 from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights

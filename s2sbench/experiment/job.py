@@ -12,7 +12,8 @@ from torch import distributed
 from s2sbench.data.batches import Indices, Sentences, epoch_batches
 from s2sbench.data.corpus import digest
 from s2sbench.data.pairs import Pair
-from s2sbench.decoding.loading import Member, make_translator, open_member, store_program
+from s2sbench.decoding.loading import make_translator, open_member, store_program
+from s2sbench.decoding.members import Member
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 from s2sbench.executors.base import Report, use_threads
@@ -40,6 +41,7 @@ _TRAINING_CODE = (
     "training/*.py",
     "models/*.py",
     "plugins/*.py",
+    "graphs/*.py",
     "data/batches.py",
     "experiment/job.py",
     "experiment/initial.py",

@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from s2sbench.checks.parts import check_variant
 from s2sbench.data import corpus as corpora
 from s2sbench.data.corpus import Corpus, digest
 from s2sbench.data.defaults import suited_to
 from s2sbench.data.named import task_plugin
-from s2sbench.data.settings import DataSettings
 from s2sbench.decoding.lengths import length_limits
 from s2sbench.errors import UsageError
 from s2sbench.executors.base import Hardware
@@ -21,12 +21,12 @@ from s2sbench.experiment.rows import Row, grid, make_rows, parse_defaults, parse
 from s2sbench.experiment.tuning import MOST_COMBINATIONS, Search, with_settings
 from s2sbench.measure.accuracy import parse_metric
 from s2sbench.models.seq2seq import sizes_of
-from s2sbench.plugins.check import check_variant
 from s2sbench.plugins.plugin import Plugin
 from s2sbench.settings import (
     RECIPES,
     TOKEN_SETTINGS,
     TUNABLE_SETTINGS,
+    DataSettings,
     ModelSettings,
     RunSettings,
     TrainSettings,

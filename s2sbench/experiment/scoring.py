@@ -10,7 +10,8 @@ import numpy as np
 from s2sbench.data.corpus import digest
 from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import SPECIAL_IDS, UNK
-from s2sbench.decoding.loading import Member, make_translator, open_member, store_program
+from s2sbench.decoding.loading import make_translator, open_member, store_program
+from s2sbench.decoding.members import Member
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.measure.accuracy import References, collapsed, scores
 from s2sbench.measure.attention import attention_maps

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from s2sbench.data.lines import read_lines
 from s2sbench.data.outputs import mismatches
-from s2sbench.data.text import read_lines
 from s2sbench.errors import UsageError
 from s2sbench.experiment.testset import TestSet
 

@@ -8,20 +8,21 @@ from typing import Any
 
 from s2sbench import limits
 from s2sbench import settings as options
-from s2sbench.data import corpus, kinds, splits
+from s2sbench.data import corpus, splits
+from s2sbench.data.lines import read_lines
 from s2sbench.data.outputs import Alignment, Form
 from s2sbench.data.pairs import Pair, Reading
 from s2sbench.data.parallel import aligned_lines
 from s2sbench.data.readers import read_files
-from s2sbench.data.settings import DataSettings
 from s2sbench.data.suggest import choose_tokenizer
-from s2sbench.data.text import read_lines
 from s2sbench.data.tokenizers import SentencePiece, Tokenizer, Tutorial, make_tokenizer
 from s2sbench.errors import UsageError
+from s2sbench.settings import DataSettings
 from s2sbench.store.held_out import read_held_out
 from s2sbench.store.models import read_config
 from s2sbench.store.references import read_references
 from s2sbench.store.results import Results
+from s2sbench.text import kinds
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from s2sbench.data import splits
 from s2sbench.data.batches import Indices
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import Vocabulary
-from s2sbench.decoding.loading import Member, make_translator, open_member
+from s2sbench.decoding.loading import make_translator, open_member
+from s2sbench.decoding.members import Member
 from s2sbench.decoding.translator import Translator
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.experiment.job import Job
@@ -154,7 +155,7 @@ class Timing:
         return make_translator(members, backend, self.device, threads=self.threads)
 
     def _work(self, translator: Translator, row: TrainedRow, beam: int) -> partial[Any]:
-        options = self.assignment.search_options(row) | {"beam": beam}
+        options: dict[str, Any] = self.assignment.search_options(row) | {"beam": beam}
         return partial(translator.search, translator.source_ids(self.sources), **options)
 
     def _race_decoding(

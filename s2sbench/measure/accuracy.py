@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from s2sbench.data import splits
 from s2sbench.data.pairs import Pair
-from s2sbench.data.segmentation import Segmentation, find_segmentation
 from s2sbench.data.tokenizers import Tokenizer, Words
 from s2sbench.errors import UsageError
 from s2sbench.measure.phones import PhoneError, are_pronunciations
@@ -23,6 +22,7 @@ from s2sbench.plugins.metric import Mean, Metric
 from s2sbench.plugins.plugin import Plugin, parse_plugin
 from s2sbench.plugins.text_metrics import TEXT_METRICS
 from s2sbench.store.metrics import FORCED_METRICS, METRICS, PHONE_ERROR, PluginMetric, Scale
+from s2sbench.text.segmentation import Segmentation, find_segmentation
 
 Statistics = dict[str, NDArray[np.float64]]  # By metric: [sources, columns].
 

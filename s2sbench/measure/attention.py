@@ -6,9 +6,9 @@ import torch
 
 from s2sbench.data.vocabulary import BOS
 from s2sbench.decoding.copying import traced_ids
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.members import Member
+from s2sbench.graphs.replay import quiet_cuda
 from s2sbench.plugins.faults import located
-from s2sbench.replay import quiet_cuda
 from s2sbench.store.attention import Attention, AttentionMap
 
 _MAPS = 8

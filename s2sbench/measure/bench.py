@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from s2sbench.data.text import read_lines
+from s2sbench.data.lines import read_lines
 from s2sbench.decoding.backend import tokens_emitted
 from s2sbench.decoding.loading import load
 from s2sbench.decoding.translator import Translator

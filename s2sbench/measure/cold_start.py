@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from s2sbench.decoding.loading import load
 from s2sbench.machine import child_environment
 
 
@@ -35,8 +36,6 @@ def peak_memory() -> int:
 
 
 def _serve() -> None:
-    from s2sbench.decoding.loading import load
-
     request = json.load(sys.stdin)
     translator = load(**request["load"])
     translator.translate(request["texts"][:1])

@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import BOS, UNK
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.members import Member
 from s2sbench.models.encoder import RecurrentEncoder
 from s2sbench.models.seq2seq import Seq2Seq, restore_model
 from s2sbench.plugins.contract import Encoded

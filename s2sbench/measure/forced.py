@@ -7,11 +7,11 @@ import torch
 
 from s2sbench.data.batches import Sentences, pieces
 from s2sbench.data.vocabulary import UNK
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.members import Member
+from s2sbench.graphs.replay import quiet_cuda
 from s2sbench.measure.accuracy import References, Statistics
 from s2sbench.models import output
 from s2sbench.models.forcing import forced_features, make_batch
-from s2sbench.replay import quiet_cuda
 
 _MOST_LOGITS = 1 << 22
 

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from s2sbench.data import kinds
 from s2sbench.plugins.text_metrics import TokenError
+from s2sbench.text import kinds
 
 _IPA = re.compile("[\u0250-\u02b8\u02c8\u02cc\u02d0\u02e5-\u02e9\u0361ŋ]")
 _ARPABET = re.compile(

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from s2sbench.data.pairs import Pair
-from s2sbench.decoding.loading import Member
+from s2sbench.decoding.members import Member
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
-from s2sbench.measure.accuracy import TEXT_METRICS, References, Statistics, scores
+from s2sbench.measure.accuracy import References, Statistics, scores
 from s2sbench.measure.forced import forced_statistics
+from s2sbench.plugins.text_metrics import TEXT_METRICS
 
 _LOSS_TOLERANCE = 2e-3  # Devices and thread counts round differently.
 _PAIRS_COMPARED, _SCORE_TOLERANCE = 8, 2e-5  # For each token, in fp32.

@@ -1,1 +1,1 @@
-"""The plugin contracts, discovery, the built-in transforms and the conformance check."""
+"""The plugin contracts, discovery, and the built-in transforms and metrics."""

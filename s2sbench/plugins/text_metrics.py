@@ -8,9 +8,9 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics import BLEU, CHRF
 
-from s2sbench.data import kinds
 from s2sbench.plugins.metric import Metric
 from s2sbench.plugins.ngrams import Ngrams, Texts
+from s2sbench.text import kinds
 
 
 class ExactMatch(Metric):

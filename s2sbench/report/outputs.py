@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from s2sbench.data import kinds
-from s2sbench.data.segmentation import Segmentation, find_segmentation
 from s2sbench.errors import UsageError
 from s2sbench.report.wording import visible
 from s2sbench.store.attention import read_attention
 from s2sbench.store.metrics import METRICS
 from s2sbench.store.references import Sentences, read_references, read_stored_lines
 from s2sbench.store.results import Results
+from s2sbench.text import kinds
+from s2sbench.text.segmentation import Segmentation, find_segmentation
 
 #: In bytes: what the text may add to the page before base64, and what a browser has to unpack.
 MOST_PACKED, MOST_UNPACKED = 10_000_000, 100_000_000

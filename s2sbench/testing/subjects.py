@@ -9,7 +9,8 @@ from typing import Any
 from s2sbench import settings as options
 from s2sbench.data import corpus
 from s2sbench.data.pairs import Pair, Reading
-from s2sbench.decoding.loading import Location, Member, open_member
+from s2sbench.decoding.loading import Location, open_member
+from s2sbench.decoding.members import Member
 from s2sbench.errors import UsageError
 from s2sbench.experiment.evaluate import read_test_pairs
 from s2sbench.experiment.job import Job

@@ -12,10 +12,10 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from s2sbench.data.batches import Indices, Sentences, pieces
+from s2sbench.graphs.replay import Graphs, Outputs, bucket, quiet_cuda, random_mark
 from s2sbench.models.forcing import Batch, make_batch
 from s2sbench.models.seq2seq import Seq2Seq
 from s2sbench.plugins.contract import Decoder, Loss
-from s2sbench.replay import Graphs, Outputs, bucket, quiet_cuda, random_mark
 from s2sbench.settings import TrainSettings
 from s2sbench.training.gradients import Gradients
 

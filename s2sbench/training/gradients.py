@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from s2sbench.data.batches import Indices, Sentences, pieces
+from s2sbench.graphs.replay import quiet_cuda
 from s2sbench.models import output
 from s2sbench.models.forcing import Batch, forced_features, make_batch
 from s2sbench.models.seq2seq import Seq2Seq
 from s2sbench.plugins.contract import Loss
-from s2sbench.replay import quiet_cuda
 from s2sbench.settings import TrainSettings
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from s2sbench.capture import capture
+from s2sbench.graphs.capture import capture
+from s2sbench.graphs.python_state import own_state, shared_state
 from s2sbench.machine import first_line
-from s2sbench.python_state import own_state, shared_state
 
 _MOST_GRAPHS = 256  # Further shapes are simply called.
 

@@ -15,7 +15,7 @@ from s2sbench.errors import OUT_OF_MEMORY, UsageError, is_out_of_memory
 from s2sbench.plugins.plugin import Plugin
 
 #: The folders of the installed libraries, of Python's own, and of the toolkit.
-_LIBRARIES = Path(torch.__file__).parents[1], Path(inspect.__file__).parent, Path(__file__).parents[2]
+_LIBRARIES = Path(torch.__file__).parents[1], Path(inspect.__file__).parent, Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from s2sbench import scripting
+from s2sbench.checks.finding import expect, same
+from s2sbench.checks.probe import Probe
 from s2sbench.data.vocabulary import SPECIAL_IDS, UNK
 from s2sbench.models.bridge import first_state, state_parts
-from s2sbench.plugins.checks.finding import expect, same
-from s2sbench.plugins.checks.probe import Probe
 from s2sbench.plugins.contract import Decoder, Encoded
 
 _STEPS = 4

@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from s2sbench import scripting
+from s2sbench.checks.finding import expect, same
+from s2sbench.checks.probe import Probe
 from s2sbench.data.vocabulary import UNK
-from s2sbench.plugins.checks.finding import expect, same
-from s2sbench.plugins.checks.probe import Probe
 from s2sbench.plugins.contract import Encoded, Encoder
 
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 
 from s2sbench import scripting
-from s2sbench.plugins.checks.finding import Finding, attempt, expect
+from s2sbench.checks.finding import Finding, attempt, expect
 from s2sbench.plugins.plugin import Plugin
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from s2sbench.plugins.checks.finding import FaultError, Finding, attempt, expect, same
+from s2sbench.checks.finding import FaultError, Finding, attempt, expect, same
 from s2sbench.plugins.contract import Sizes
 from s2sbench.plugins.plugin import Plugin
 

@@ -1,13 +1,13 @@
-"""Tests a plugin against its contract, and explains each failure."""
+"""Any part of a model against its contract."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from s2sbench.checks import loss, transform
+from s2sbench.checks.decoder import DecoderProbe
+from s2sbench.checks.encoder import EncoderProbe
+from s2sbench.checks.finding import Finding
 from s2sbench.errors import UsageError
-from s2sbench.plugins.checks import loss, transform
-from s2sbench.plugins.checks.decoder import DecoderProbe
-from s2sbench.plugins.checks.encoder import EncoderProbe
-from s2sbench.plugins.checks.finding import Finding
 from s2sbench.plugins.contract import Sizes
 from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.variant import Variant

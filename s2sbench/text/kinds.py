@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from s2sbench.data.segmentation import find_segmentation
+from s2sbench.text.segmentation import find_segmentation
 
 _KANA_AND_HANGUL = "\u1100-\u11ff\u3040-\u30ff\uac00-\ud7af"
 _HAN = "\u3400-\u9fff\uf900-\ufaff"

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from s2sbench.plugins.checks.finding import Finding, attempt, expect
+from s2sbench.checks.finding import Finding, attempt, expect
 from s2sbench.plugins.contract import Loss
 from s2sbench.plugins.plugin import Plugin
 

@@ -1,0 +1,1 @@
+"""CUDA graphs, for training and for decoding."""
