@@ -39,6 +39,13 @@ def test_a_narrower_run_keeps_the_other_rows(pairs_file, tmp_path):
     assert s2sbench.load(kept.model("baseline", 1)).translate(["ab"])
 
 
+def test_earlier_results_find_their_ensembles_outputs(pairs_file, tmp_path):
+    first = run(pairs_file, tmp_path, epochs=0.5, seeds=2, ensemble=True)
+    first.set_aside()
+    compared = s2sbench.compare(*earlier(tmp_path))
+    assert compared.variants[0]["ensemble"]["metrics"] == first.variants[0]["ensemble"]["metrics"]
+
+
 def test_a_plugin_with_a_built_ins_name_takes_nothing_from_it(pairs_file, tmp_path):
     (tmp_path / "idea.py").write_text("def reverse(ids): return ids + ids")
     out = tmp_path / "run"

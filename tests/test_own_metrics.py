@@ -91,6 +91,19 @@ def test_extra_metrics_are_columns_and_train_nothing(pairs_file, tmp_path):
     assert "TokenF(beta=2.0)" in Results.read(earlier).variants[0]["metrics"]
 
 
+def test_a_kept_row_loses_the_scores_of_a_metric_whose_code_has_changed(pairs_file, tmp_path):
+    idea, out = tmp_path / "idea.py", tmp_path / "run"
+    settings = {"epochs": 0.5, "extra_metrics": f"{idea}:constant"}
+    idea.write_text("def constant(output, references): return 1")
+    run(pairs_file, out, plugins="reverse", **settings)
+    idea.write_text("def constant(output, references): return 2")
+    baseline, kept = run(pairs_file, out, **settings).variants
+    assert baseline["metrics"]["constant"]["mean"] == 2
+    assert "constant" not in kept["metrics"] | kept["seeds"][0]["metrics"]
+    compared = s2sbench.compare(out, extra_metrics=settings["extra_metrics"])
+    assert [row["metrics"]["constant"]["mean"] for row in compared.variants] == [2, 2]
+
+
 def test_a_suite_of_ones_own_tasks_with_its_own_metric(tmp_path):
     class Short(Metric):
         higher_is_better = False

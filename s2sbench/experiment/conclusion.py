@@ -1,6 +1,6 @@
 """Trained rows to results: the score and time phases, the verdicts, and where they all came from."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,6 +80,14 @@ def time_rows(
     return speeds.method
 
 
+def _kept(record: VariantRecord, alike: Container[str]) -> VariantRecord:
+    """With only the metrics that are still computed by the same code."""
+    entries: list[Any] = [record, *record["seeds"], record.get("ensemble")]
+    for entry in filter(None, entries):
+        entry["metrics"] = {name: value for name, value in entry["metrics"].items() if name in alike}
+    return record | {"kept": True}
+
+
 def _keep_earlier_rows(results: Results) -> None:
     """Rows of the folder's last results that this run did not ask for stay in the table, if they fit it."""
     try:
@@ -88,23 +96,18 @@ def _keep_earlier_rows(results: Results) -> None:
         return
     if earlier.conditions() != results.conditions():
         return
-    asked = {record["name"] for record in results.variants} | {
-        failure["variant"] for failure in results["failures"]
-    }
-    outputs = {
-        record["seeds"][0]["hypotheses"] for record in results.variants
-    }  # Of a row with a new label too.
+    asked = {record["name"] for record in results.variants}
+    asked |= {failure["variant"] for failure in results["failures"]}
+    # A row with a new label is known by its outputs.
+    outputs = {record["seeds"][0]["hypotheses"] for record in results.variants}
     alike = shared_metrics(earlier, results)
     for record in earlier.variants:
         paths = [seed[key] for seed in record["seeds"] for key in ("hypotheses", "statistics")]
         is_other = record["name"] not in asked and record["seeds"][0]["hypotheses"] not in outputs
         if is_other and all((results.folder / path).exists() for path in paths):
-            results.variants.append(record | {"kept": True})
-            for entry in (record, *filter(None, [record.get("ensemble")])):
-                entry["metrics"] = {name: v for name, v in entry["metrics"].items() if name in alike}
-    if not results["settings"]["baseline"] and any(
-        v["name"] == earlier["baseline"] for v in results.variants
-    ):
+            results.variants.append(_kept(record, alike))
+    has_its_baseline = any(record["name"] == earlier["baseline"] for record in results.variants)
+    if has_its_baseline and not results["settings"]["baseline"]:
         results["baseline"] = earlier["baseline"]
     results.variants.sort(key=lambda record: record["name"] != results["baseline"])
     results["speed"] = results["speed"] or earlier["speed"]

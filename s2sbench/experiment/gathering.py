@@ -61,7 +61,9 @@ class Gatherer:
         known = {
             self.metrics[name]: rows
             for name, rows in read_statistics(stored).items()
-            if name in run.metrics and code_of(run.metrics[name]) == code_of(self.metrics[name])
+            if name in entry["metrics"]
+            and name in run.metrics
+            and code_of(run.metrics[name]) == code_of(self.metrics[name])
         }
         write_attention(self.folder / path / "hypotheses.txt", read_attention(beside))
         return self._store(path, outputs, known)

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from s2sbench.errors import UsageError, unknown
+from s2sbench.settings import DECODING_SETTINGS
 from s2sbench.store import files, runs
 from s2sbench.store.metrics import METRICS, PluginMetric, code_of
 from s2sbench.store.migrations import current_results
 from s2sbench.store.records import Comparison, VariantRecord
 
 RESULTS = "results.json"
-_DECODING = "beam", "length_penalty", "max_len", "ensemble"
+_PATHS = "model", "hypotheses", "statistics"  # Of a seed or an ensemble, relative to the results.
 
 
 class Results(dict[str, Any]):
@@ -79,7 +80,7 @@ class Results(dict[str, Any]):
 
     def conditions(self) -> list[Any]:
         """Rows can share a table only if these are the same."""
-        decoding = [self["settings"].get(name) for name in _DECODING]
+        decoding = [self["settings"].get(name) for name in (*DECODING_SETTINGS, "ensemble")]
         return [
             self["toolkit"],
             self["evaluation"]["hash"],
@@ -106,10 +107,9 @@ class Results(dict[str, Any]):
     def set_aside(self) -> None:
         """Copies them to a folder in `earlier/`, with all that `report` and `evaluate` read."""
         moved = copy.deepcopy(dict(self))
-        for seed in (seed for variant in moved["variants"] for seed in variant["seeds"]):
-            seed |= {
-                key: f"../../{seed[key]}" for key in ("model", "hypotheses", "statistics") if key in seed
-            }
+        for variant in moved["variants"]:
+            for entry in (*variant["seeds"], variant.get("ensemble", {})):
+                entry |= {key: f"../../{entry[key]}" for key in _PATHS if key in entry}
         moved["runs"] = {name: f"../../{folder}" for name, folder in moved["runs"].items()}
         content = files.to_json(moved)
         name = f"{self['environment']['date'][:10]}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
