@@ -18,7 +18,7 @@ import numpy as np
 import s2sbench
 from s2sbench.executors.base import Hardware, ignore
 from s2sbench.experiment import tuning, verdicts
-from s2sbench.experiment.plan import make_plan
+from s2sbench.experiment.planning import make_plan
 from s2sbench.measure.statistics import Estimate
 from s2sbench.settings import given
 from s2sbench.store import runs

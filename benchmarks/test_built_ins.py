@@ -10,7 +10,7 @@ from benchmarks import plain_models as plain
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import BOS, EOS, PAD
 from s2sbench.executors.base import Hardware
-from s2sbench.experiment.plan import make_plan
+from s2sbench.experiment.planning import make_plan
 from s2sbench.measure.timing import race
 from s2sbench.models.seq2seq import count_parameters, sizes_of
 from s2sbench.settings import given

@@ -11,7 +11,7 @@ import s2sbench
 from s2sbench.data.batches import Sentences
 from s2sbench.data.vocabulary import BOS, EOS, PAD
 from s2sbench.executors.base import Hardware
-from s2sbench.experiment.plan import make_plan
+from s2sbench.experiment.planning import make_plan
 
 BLEU, EPOCHS = 39, 3.5
 LOOP_EPOCHS = 8  # What Adam needs, with its rate tuned, a schedule and averaged weights.

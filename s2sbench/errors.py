@@ -16,6 +16,11 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in phrases)
 
 
+def first_line(error: Exception) -> str:
+    """CUDA's errors go on with advice on debugging."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> UsageError:
     names = sorted(known)
     nearest = difflib.get_close_matches(str(name), names, n=1)

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from s2sbench import _core
-from s2sbench.errors import UsageError
+from s2sbench.errors import UsageError, first_line
 
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -77,11 +77,6 @@ def _card_failure(index: int) -> str:
     except Exception as error:  # The driver, cuBLAS and cuDNN each raise their own kinds.
         return f"torch {torch.__version__} cannot compute on GPU {index} ({first_line(error)})"
     return ""
-
-
-def first_line(error: Exception) -> str:
-    """CUDA's errors go on with advice on debugging."""
-    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 @cache

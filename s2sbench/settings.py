@@ -125,6 +125,8 @@ SUITED = (
     "schedule", "weight_decay", "label_smoothing",
 )  # fmt: skip
 FILE_SETTINGS = tuple(f.name for f in fields(DataSettings) if f.type == Path | None)
+#: Those that say which pairs are read.
+DATA_SOURCES = ("task", *FILE_SETTINGS)
 #: Those that say how a file is read.
 LAYOUT_SETTINGS = ("separator", "columns", "header", "quoting", "encoding", "sheet", "swap")
 TOKEN_SETTINGS = (

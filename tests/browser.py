@@ -1,6 +1,5 @@
 """A headless Chromium, driven through its DevTools protocol over a pipe."""
 
-import base64
 import itertools
 import json
 import shutil
@@ -94,14 +93,6 @@ class Browser:
             events = "['input', 'change'].map(kind => e.dispatchEvent(new Event(kind)))"
             self.each(f"#{name}", f"(e.value = {json.dumps(value)}, {events})")
         self.evaluate(_SETTLED)
-
-    def screenshot(self, selector):
-        """As PNG."""
-        box = "(b => ({x: b.x + scrollX, y: b.y + scrollY, width: b.width, height: b.height, scale: 1}))"
-        clip = self.each(selector, f"{box}(e.getBoundingClientRect())")[0]
-        return base64.b64decode(
-            self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)["data"]
-        )
 
 
 @contextmanager

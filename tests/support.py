@@ -16,7 +16,7 @@ from s2sbench.data.vocabulary import EOS, Vocabulary
 from s2sbench.decoding.loading import make_translator
 from s2sbench.decoding.members import Member
 from s2sbench.executors.base import Hardware
-from s2sbench.experiment.plan import make_plan
+from s2sbench.experiment.planning import make_plan
 from s2sbench.models.seq2seq import build_model, weights_of
 from s2sbench.plugins.variant import Variant
 from s2sbench.settings import ModelSettings, given

@@ -14,7 +14,7 @@ from s2sbench.decoding.members import Member
 from s2sbench.measure.flops import count_flops
 from s2sbench.models.dropout import Dropout
 from s2sbench.models.seq2seq import weights_of
-from s2sbench.plugins.plugin import parse_plugin
+from s2sbench.plugins.parsing import parse_plugin
 from tests import reference
 from tests.reference import BOS, assert_same
 from tests.support import job_for, random_member, translator

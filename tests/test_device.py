@@ -17,7 +17,7 @@ from s2sbench.decoding.export import export
 from s2sbench.decoding.topk import TopK, top_k_in_torch
 from s2sbench.decoding.translator import Translator
 from s2sbench.graphs import replay
-from s2sbench.graphs.replay import bucket
+from s2sbench.graphs.replay import padded_size
 from tests import gpu
 from tests.gpu import CUDA, GRAPH_DECODERS
 from tests.reference import assert_same
@@ -49,8 +49,8 @@ def torch_module(member, backend):
 
 
 def test_buckets_are_few_and_tight():
-    assert sorted({bucket(n) for n in range(1, 33)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
-    assert all(n <= bucket(n) < 1.5 * n + 1 for n in range(1, 5000))
+    assert sorted({padded_size(n) for n in range(1, 33)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
+    assert all(n <= padded_size(n) < 1.5 * n + 1 for n in range(1, 5000))
 
 
 @pytest.mark.parametrize("backend", ["eager", "torchscript"])

@@ -9,7 +9,8 @@ import pytest
 import s2sbench
 from s2sbench import Results, UsageError
 from s2sbench.cli import report
-from s2sbench.experiment import plan
+from s2sbench.experiment import planning
+from s2sbench.experiment.job import Job
 from s2sbench.report.cautions import cautions
 from s2sbench.store import runs
 from tests.support import DECODERS, names, run, stored_weights, write_pairs
@@ -63,9 +64,9 @@ def test_a_plugin_with_a_built_ins_name_takes_nothing_from_it(pairs_file, tmp_pa
 def test_rows_of_one_table_come_from_one_version_of_the_trainer(pairs_file, tmp_path, monkeypatch):
     run(pairs_file, tmp_path, plugins="peeky")
     before = stored_weights(tmp_path)
-    for module in ("job", "plan", "training", "run"):
+    for module in ("job", "planning", "training", "run"):
         monkeypatch.setattr(f"s2sbench.experiment.{module}.TOOLKIT", "newer")
-    monkeypatch.setattr(plan, "Job", lambda *arguments, Job=plan.Job: Job(*arguments, toolkit="newer"))
+    monkeypatch.setattr(planning, "Job", lambda *arguments: Job(*arguments, toolkit="newer"))
     results = run(pairs_file, tmp_path, plugins="reverse", weight_decay=0.3)  # As if a default had changed.
     assert (names(results), results.model("baseline").parent.name) == (["baseline", "reverse"], "baseline~2")
     assert before.items() < stored_weights(tmp_path).items()

@@ -10,7 +10,7 @@ import pytest
 import s2sbench
 from s2sbench import UsageError
 from s2sbench.plugins.fingerprint import Fingerprint
-from s2sbench.plugins.plugin import parse_plugins
+from s2sbench.plugins.parsing import parse_plugins
 from s2sbench.testing.subjects import ModelCache
 from tests.support import SMALL, names, run, stored_weights
 

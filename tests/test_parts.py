@@ -23,7 +23,7 @@ from s2sbench.measure.accuracy import References
 from s2sbench.measure.flops import count_flops
 from s2sbench.measure.quality import decode
 from s2sbench.models.seq2seq import build_model, restore_model, weights_of
-from s2sbench.plugins.plugin import parse_plugin
+from s2sbench.plugins.parsing import parse_plugin
 from s2sbench.training.captured import CapturedGradients
 from tests.support import EXTRAS, PARTS, job_for, plan_for, random_member, random_sources, translator
 

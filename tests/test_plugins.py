@@ -6,7 +6,7 @@ import pytest
 import s2sbench
 from s2sbench import UsageError
 from s2sbench.checks.parts import check_plugin
-from s2sbench.plugins.plugin import parse_plugin
+from s2sbench.plugins.parsing import parse_plugin
 from s2sbench.plugins.variant import Variant, combinations
 from s2sbench.store.models import save_model
 from tests.support import (

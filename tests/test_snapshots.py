@@ -9,7 +9,7 @@ import s2sbench
 from s2sbench import UsageError
 from s2sbench.experiment import run as running
 from s2sbench.plugins import registry
-from s2sbench.plugins.plugin import parse_plugin
+from s2sbench.plugins.parsing import parse_plugin
 from tests.support import cli, install, run, stored_weights
 
 KEEP, FLIP = "def change(ids): return ids[::+1]\n", "def change(ids): return ids[::-1]\n"

@@ -14,7 +14,7 @@ from s2sbench import UsageError
 from s2sbench.decoding import compiling
 from s2sbench.decoding.loading import open_member, store_program
 from s2sbench.experiment.checks import check_named
-from s2sbench.plugins.plugin import parse_plugins
+from s2sbench.plugins.parsing import parse_plugins
 from s2sbench.report.cautions import cautions
 from s2sbench.report.compare import compare
 from s2sbench.report.wording import method

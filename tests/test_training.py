@@ -11,7 +11,7 @@ from torch.nn import functional
 from s2sbench import UsageError
 from s2sbench.data.batches import Sentences, pieces
 from s2sbench.executors.base import Hardware, ignore
-from s2sbench.experiment.plan import make_plan
+from s2sbench.experiment.planning import make_plan
 from s2sbench.models.seq2seq import build_model, count_parameters, weights_of
 from s2sbench.settings import RECIPES, ModelSettings, TrainSettings, build
 from s2sbench.settings import given as checked

@@ -1,21 +1,16 @@
 """Running one check, and tracing its fault to the plugin's own line."""
 
 import inspect
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from s2sbench.errors import OUT_OF_MEMORY, UsageError, is_out_of_memory
+from s2sbench.plugins.faults import defining_line, failing_line
 from s2sbench.plugins.plugin import Plugin
-
-#: The folders of the installed libraries, of Python's own, and of the toolkit.
-_LIBRARIES = Path(torch.__file__).parents[1], Path(inspect.__file__).parent, Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
@@ -42,24 +37,19 @@ def same(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=1e-4)
 
 
-def _definition(code: Any, method: str) -> CodeType | None:
-    """Of a function; or of a class's method, for which one that it does not inherit may stand in."""
-    candidates = [code]
-    if inspect.isclass(code):
-        own = [vars(code).get(name) for name in (method, "forward", "start", "__init__")]
-        candidates = [*own, getattr(code, method, None)]
-    return next((inspect.unwrap(f).__code__ for f in candidates if inspect.isfunction(f)), None)
+def _suspect(code: Any, method: str) -> Any:
+    """A function itself; or a class's method, for which one that it does not inherit may stand in."""
+    if not inspect.isclass(code):
+        return code
+    own = [vars(code).get(name) for name in (method, "forward", "start", "__init__")]
+    return next(filter(inspect.isfunction, [*own, getattr(code, method, None)]), None)
 
 
 def _place(plugin: Plugin, error: Exception) -> str:
     """The last of the plugin's own lines that the error came through, or else where its code begins."""
-    definition = _definition(plugin.code(), error.method if isinstance(error, FaultError) else "forward")
-    places = [(definition.co_filename, definition.co_firstlineno)] if definition else []
-    for frame in traceback.extract_tb((error.__cause__ or error).__traceback__):
-        in_library = any(map(Path(frame.filename).is_relative_to, _LIBRARIES))
-        if not in_library or (definition and frame.filename == definition.co_filename):
-            places.append((frame.filename, frame.lineno or 0))
-    return " ({}, line {})".format(*places[-1]) if places else ""
+    method = error.method if isinstance(error, FaultError) else "forward"
+    line = failing_line(error.__cause__ or error) or defining_line(_suspect(plugin.code(), method))
+    return f" ({line})" if line else ""
 
 
 def attempt(plugin: Plugin, name: str, check: Callable[[], object], required: bool = True) -> Finding:

@@ -31,12 +31,6 @@ def check_plugin(plugin: Plugin, sizes: Sizes = SIZES, quick: bool = False) -> I
             return DecoderProbe.findings(plugin, sizes, quick)
         case "loss":
             return loss.findings(plugin, sizes.vocabulary)
-        case "preset":
-            return (
-                replace(finding, check=f"{part.name}: {finding.check}")
-                for part in plugin.parts()
-                for finding in check_plugin(part, sizes, quick)
-            )
     raise UsageError(f"{plugin} is no part of a model.")
 
 

@@ -14,7 +14,7 @@ def command(
     """Write a model as one TorchScript file that needs neither its plugins nor s2sbench."""
     from s2sbench.decoding.export import export
     from s2sbench.decoding.loading import open_member, program_of
-    from s2sbench.plugins.plugin import parse_plugins
+    from s2sbench.plugins.parsing import parse_plugins
 
     member = open_member(model, parse_plugins(plugins))
     program_of(member)  # The export holds it too.

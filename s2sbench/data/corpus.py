@@ -118,7 +118,8 @@ def clean(reading: Reading, source: Tokenizer, target: Tokenizer, notes: list[st
     return kept
 
 
-def _check_lengths(reading: Reading, tokenizers: Sequence[Tokenizer], limit: int) -> None:
+def _check_lengths(reading: Reading, tokenizers: Sequence[Tokenizer], split: str) -> None:
+    limit = limits.TRAINING_TOKENS if split == "train" else MAX_LENGTH
     for i, (side, tokenizer) in enumerate(zip(_SIDES, tokenizers, strict=True)):
         for index, pair in enumerate(reading.pairs):
             # No character makes four tokens, so that only long texts need splitting.
@@ -206,8 +207,7 @@ def load_corpus(settings: DataSettings, inherited: Sequence[Vocabulary] = ()) ->
         for i in range(2)
     )
     for split, reading in readings.items():
-        limit = limits.TRAINING_TOKENS if split == "train" else MAX_LENGTH
-        _check_lengths(reading, (source.tokenizer, target.tokenizer), limit)
+        _check_lengths(reading, (source.tokenizer, target.tokenizer), split)
 
     kind = kinds.SYMBOLS if any(tagged) else kinds.classify([text for _, text in train.pairs])
     heading = next((reading.heading for reading in readings.values() if reading.heading), None)
@@ -228,9 +228,8 @@ def retokenised(corpus: Corpus, before: DataSettings, after: DataSettings) -> Co
         if any(getattr(before, name) != getattr(after, name) for name in names):
             vocabularies[i] = _vocabulary(i, corpus.splits, tagged, after, [])
     for split, pairs in corpus.splits.items():
-        limit = limits.TRAINING_TOKENS if split == "train" else MAX_LENGTH
         _check_lengths(
-            Reading(f"{corpus.name}'s {split} split", pairs), [v.tokenizer for v in vocabularies], limit
+            Reading(f"{corpus.name}'s {split} split", pairs), [v.tokenizer for v in vocabularies], split
         )
     return replace(corpus, source=vocabularies[0], target=vocabularies[1])
 
@@ -259,7 +258,7 @@ def read_test(
         return None
     if flags := [flag(name) for name, value in inherited.items() if value != getattr(DataSettings, name)]:
         reading.remarks.append(f"read with the run's {', '.join(flags)}")
-    _check_lengths(reading, (source, target), MAX_LENGTH)
+    _check_lengths(reading, (source, target), "test")
     pairs = clean(reading, source, target, notes)
     if digest(pairs) == described.get("hashes", {}).get("valid"):
         notes.append(validation_caution(1))

@@ -11,7 +11,8 @@ from s2sbench.data.pairs import Reading
 from s2sbench.data.readers import SPLITS, read_pairs
 from s2sbench.errors import UsageError, unknown
 from s2sbench.plugins.faults import blamed, definition
-from s2sbench.plugins.plugin import Plugin, parse_plugin
+from s2sbench.plugins.parsing import parse_plugin
+from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.task import Suite, Task
 from s2sbench.settings import DataSettings, given
 

@@ -9,7 +9,7 @@ from s2sbench.data.tokenizers import Tokenizer, Tutorial
 from s2sbench.data.vocabulary import UNKNOWN_TEXT
 from s2sbench.errors import UsageError
 from s2sbench.text import kinds
-from s2sbench.text.segmentation import find_segmentation
+from s2sbench.text.segmentation import find_segmentation, joined
 
 IGNORABLE = ("case", "spacing")
 _ESCAPE = re.compile(r"&(?:apos|quot|amp|lt|gt|#91|#93|#124);")  # Those that Moses's tokenizer writes.
@@ -71,8 +71,7 @@ class Form:
 
     def of(self, texts: Sequence[str]) -> list[str]:
         """Subwords are joined first, since cleaning would take their marks for punctuation."""
-        segmentation = find_segmentation(texts)
-        return list(map(self._of_text, map(segmentation.join, texts) if segmentation else texts))
+        return list(map(self._of_text, joined(texts, find_segmentation(texts))))
 
 
 def _habits(texts: Sequence[str]) -> dict[str, float]:

@@ -16,7 +16,7 @@ from s2sbench.decoding import topk
 from s2sbench.decoding.backend import Ids, Sources
 from s2sbench.decoding.stepping import TorchBackend, take_rows
 from s2sbench.errors import UsageError
-from s2sbench.graphs.replay import Graphs, Outputs, bucket, quiet_cuda
+from s2sbench.graphs.replay import Graphs, Outputs, padded_size, quiet_cuda
 from s2sbench.models import output
 from s2sbench.store.models import ModelConfig
 
@@ -28,7 +28,7 @@ def _agree(found: Outputs, expected: Outputs) -> bool:
     return all(torch.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True) for ours, theirs in pairs)
 
 
-class _Member:
+class _MemberState:
     """One member's graphs, and its tensors during a batch."""
 
     def __init__(self, module: Any) -> None:
@@ -103,7 +103,7 @@ class DeviceBackend(TorchBackend):
         self._card = torch.empty(0, device=device).device  # With its index.
         with self.running(threads):
             self.modules = [_on(self._card, module) for module in modules]
-            self._members = [_Member(module) for module in self.modules]
+            self._members = [_MemberState(module) for module in self.modules]
             self._top_k = topk.TopK(topk.kernel_for(self._card))
             for member in self._members:
                 member.check_padding()
@@ -156,8 +156,8 @@ class DeviceBackend(TorchBackend):
         """For graphs, spare sentences repeat real ones."""
         member, (source, lengths) = self._members[index], self.pad(index, sentences)
         if not member.graphs.failure:
-            rows = torch.arange(bucket(len(source)), device=self._card) % len(source)
-            spare = bucket(max(_NARROWEST, source.size(1))) - source.size(1)
+            rows = torch.arange(padded_size(len(source)), device=self._card) % len(source)
+            spare = padded_size(max(_NARROWEST, source.size(1))) - source.size(1)
             with member.graphs.attempt():
                 return member.start(functional.pad(source[rows], (0, spare)), lengths[rows])
         return member.start(source, lengths)
@@ -165,7 +165,7 @@ class DeviceBackend(TorchBackend):
     def _logits(self, decoding: _core.Decoding) -> Tensor:
         """For graphs, spare rows repeat the last."""
         rows = len(decoding)
-        spare = 0 if all(member.graphs.failure for member in self._members) else bucket(rows) - rows
+        spare = 0 if all(member.graphs.failure for member in self._members) else padded_size(rows) - rows
         inputs = np.pad(
             np.stack([decoding.parents, decoding.tokens, decoding.sentences]), [(0, 0), (0, spare)], "edge"
         )

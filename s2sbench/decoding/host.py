@@ -14,7 +14,7 @@ from s2sbench.decoding.stepping import TorchBackend, take_rows
 from s2sbench.store.models import ModelConfig
 
 
-class _Member:
+class _MemberState:
     """One member's state during a batch."""
 
     def __init__(self, module: Any, source: Tensor, lengths: Tensor) -> None:
@@ -45,14 +45,16 @@ class CpuBackend(TorchBackend):
         if not hasattr(fc, "weight"):
             return _core.Projection.identity(isa, len(self.configs[member].target))
         with self.running(self.threads), self.turn:
-            width = _Member(self.modules[member], *self.pad(member, [[1]])).context.shape[1]
+            width = _MemberState(self.modules[member], *self.pad(member, [[1]])).context.shape[1]
         bias = None if fc.bias is None else fc.bias.detach().numpy()
         return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
 
     @torch.inference_mode()
     def drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
         with self.turn:
-            members = [_Member(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)]
+            members = [
+                _MemberState(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)
+            ]
         slots, workspace = Slots(len(sources[0])), self.borrow(threads)
         try:
             workspace.bind(self._outputs, [member.context for member in members], precision)

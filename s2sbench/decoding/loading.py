@@ -10,7 +10,8 @@ from s2sbench.decoding.members import Member, open_directory
 from s2sbench.decoding.native import NativeBackend
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
-from s2sbench.plugins.plugin import Plugin, parse_plugins
+from s2sbench.plugins.parsing import parse_plugins
+from s2sbench.plugins.plugin import Plugin
 from s2sbench.store.programs import Program, read_program, write_program
 from s2sbench.values import convert
 

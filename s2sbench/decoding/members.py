@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from s2sbench.plugins.parsing import parts_of
 from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.variant import Transform, Variant
 from s2sbench.store.models import ModelConfig, Weights, read_config, read_weights
@@ -35,7 +36,7 @@ def open_directory(path: Path, plugins: Sequence[Plugin]) -> Member:
     transform = config.variant.only_transforms().with_code(plugins, run).transform()
     for part in (config.variant.encoder, config.variant.decoder):
         # A program would ignore changed code, which whoever names it expects to run.
-        if any(named.name == part.name and not named.built_in for own in plugins for named in own.parts()):
+        if any(named.name == part.name and not named.built_in for own in plugins for named in parts_of(own)):
             Variant.of([part]).with_code(plugins, run)
     weights = read_weights(path, config)
     program = read_program(path, config, weights)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from s2sbench import _core
 from s2sbench.data.vocabulary import BOS, EOS, PAD
-from s2sbench.machine import first_line
+from s2sbench.errors import first_line
 
 Kernel = Callable[[Tensor, int, bool], tuple[Tensor, Tensor]]
 

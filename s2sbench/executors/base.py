@@ -80,6 +80,11 @@ class Hardware:
     ranks: int = 1
     remote: bool = False
 
+    @property
+    def kind(self) -> str:
+        """cpu or cuda."""
+        return self.device.partition(":")[0]
+
     @classmethod
     def here(cls, device: str, threads: int | None) -> "Hardware":
         device = machine.resolve_device(device)

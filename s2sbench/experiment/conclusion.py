@@ -13,7 +13,7 @@ from s2sbench.errors import UsageError
 from s2sbench.executors.base import Executor, ignore
 from s2sbench.experiment import provenance, verdicts
 from s2sbench.experiment.job import Job
-from s2sbench.experiment.scoring import Assignment, Scoring
+from s2sbench.experiment.scoring import Scoring, ScoringSetup
 from s2sbench.experiment.timing import Speeds, Timing
 from s2sbench.measure.accuracy import References
 from s2sbench.store.held_out import read_trained
@@ -40,11 +40,11 @@ class Origin:
 
 
 def score_rows(
-    assignment: Assignment, rows: Sequence[TrainedRow], executor: Executor
+    setup: ScoringSetup, rows: Sequence[TrainedRow], executor: Executor
 ) -> tuple[list[VariantRecord], list[Failure]]:
     threads = max(1, executor.hardware.cores // max(1, len(rows)))
-    tasks = [Scoring(assignment, row, threads) for row in rows]
-    outcomes = {task.row.name: outcome for task, outcome in executor.run(tasks, assignment.folder, ignore)}
+    tasks = [Scoring(setup, row, threads) for row in rows]
+    outcomes = {task.row.name: outcome for task, outcome in executor.run(tasks, setup.folder, ignore)}
     records = [outcomes[row.name].value for row in rows if not outcomes[row.name].error]
     return records, [
         Failure(variant=name, error=outcome.error) for name, outcome in outcomes.items() if outcome.error
@@ -52,7 +52,7 @@ def score_rows(
 
 
 def time_rows(
-    assignment: Assignment,
+    setup: ScoringSetup,
     rows: Sequence[TrainedRow],
     records: list[VariantRecord],
     origin: Origin,
@@ -64,8 +64,8 @@ def time_rows(
     scored = [row for row in rows if row.name in parameters]
     if not scored:
         return None
-    task = Timing(assignment, scored, origin.baseline, jobs, parameters, executor.hardware.cores)
-    ((_, outcome),) = executor.run([task], assignment.folder, ignore)
+    task = Timing(setup, scored, origin.baseline, jobs, parameters, executor.hardware.cores)
+    ((_, outcome),) = executor.run([task], setup.folder, ignore)
     if outcome.error:
         origin.failures.append(Failure(variant=TIMING, error=outcome.error))
         return None
@@ -114,18 +114,18 @@ def _keep_earlier_rows(results: Results) -> None:
 
 
 def conclude(
-    assignment: Assignment,
+    setup: ScoringSetup,
     records: list[VariantRecord],
     speed: dict[str, Any] | None,
     origin: Origin,
     device: str,
 ) -> Results:
     """The results, with their verdicts, not yet written."""
-    pairs, metric = assignment.pairs, assignment.metric
-    first_model = records and assignment.folder / records[0]["seeds"][0]["model"]
+    pairs, metric = setup.pairs, setup.metric
+    first_model = records and setup.folder / records[0]["seeds"][0]["model"]
     references = References(pairs, read_config(first_model).target.tokenizer if first_model else Tokenizer())
-    write_references(assignment.folder, assignment.split, references.sources, references.targets)
-    overlap = splits.overlap(pairs, read_trained(assignment.run_folder))
+    write_references(setup.folder, setup.split, references.sources, references.targets)
+    overlap = splits.overlap(pairs, read_trained(setup.run_folder))
     gpu = None if device == "cpu" else torch.cuda.get_device_name(device)
     values = {
         "data": origin.data,
@@ -133,15 +133,15 @@ def conclude(
         "toolkit": origin.toolkit,
         "baseline": origin.baseline,
         "evaluation": {
-            "split": assignment.split,
+            "split": setup.split,
             "pairs": len(pairs),
             "sources": len(references.sources),
             "hash": digest(pairs),
             "overlap": overlap,
         },
         "metric": metric,
-        "beam_metric": assignment.beam_metric,
-        "plugin_metrics": {name: name.to_json() for name in assignment.plugin_metrics},
+        "beam_metric": setup.beam_metric,
+        "plugin_metrics": {name: name.to_json() for name in setup.plugin_metrics},
         "speed": speed,
         "signatures": references.signatures(),
         "environment": provenance.environment(["torch", "sacrebleu"], gpu),
@@ -150,7 +150,7 @@ def conclude(
         "cautions": origin.cautions,
         "runs": {},
     }
-    results = Results.of(values, assignment.folder, assignment.plugin_metrics)
+    results = Results.of(values, setup.folder, setup.plugin_metrics)
     _keep_earlier_rows(results)
     results["comparisons"] = verdicts.of_rows(results)
     results["samples"] = provenance.samples(references, results)

@@ -14,9 +14,10 @@ from s2sbench.executors.base import Executor
 from s2sbench.executors.local import LocalExecutor
 from s2sbench.experiment import suite
 from s2sbench.experiment.conclusion import TIMING, Origin, conclude, score_rows, time_rows
-from s2sbench.experiment.scoring import Assignment
+from s2sbench.experiment.scoring import ScoringSetup
 from s2sbench.measure.accuracy import parse_metric
-from s2sbench.plugins.plugin import Plugin, parse_plugins
+from s2sbench.plugins.parsing import parse_plugins
+from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.registry import PARTS
 from s2sbench.report import notebook
 from s2sbench.settings import DECODING_SETTINGS, DataSettings, RunSettings
@@ -138,7 +139,7 @@ def _evaluate_run(earlier: Results, given: Mapping[str, Any], executor: Executor
     with ExitStack() as stack:
         _hold(out, stack)
         chosen = options.build(RunSettings, settings)
-        assignment = Assignment(
+        setup = ScoringSetup(
             split,
             pairs,
             metric,
@@ -149,7 +150,7 @@ def _evaluate_run(earlier: Results, given: Mapping[str, Any], executor: Executor
             plugins,
             [*metrics.values()],
         )
-        records, failures = score_rows(assignment, rows, executor)
+        records, failures = score_rows(setup, rows, executor)
         if failures:
             raise UsageError(
                 f"{failures[0]['variant']}: {failures[0]['error']}. The results stay as they were."
@@ -161,9 +162,9 @@ def _evaluate_run(earlier: Results, given: Mapping[str, Any], executor: Executor
             f for f in earlier["failures"] if f["variant"] not in (TIMING, *(row.name for row in rows))
         ]
         origin = Origin(data, settings, earlier["toolkit"], earlier["baseline"], failures, cautions)
-        if not (speed := time_rows(assignment, rows, records, origin, executor)):
+        if not (speed := time_rows(setup, rows, records, origin, executor)):
             raise UsageError(f"{origin.failures[-1]['error']}. The results stay as they were.")
-        results = conclude(assignment, records, speed, origin, executor.hardware.device)
+        results = conclude(setup, records, speed, origin, executor.hardware.device)
         results.folder = out
         return notebook.publish(results)
 
@@ -188,5 +189,5 @@ def evaluate(folder: str | os.PathLike[str], **settings: Any) -> notebook.Result
             for name, run in earlier.runs().items()
         }
         asked = options.given({"config": earlier.folder / runs.SETTINGS}, several=True)
-        data_sets = {name: asked[name] for name in ("task", *options.FILE_SETTINGS) if name in asked}
+        data_sets = {name: asked[name] for name in options.DATA_SOURCES if name in asked}
         return notebook.publish(suite.average(each, data_sets, out))

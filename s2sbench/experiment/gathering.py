@@ -15,7 +15,7 @@ from s2sbench.store.attention import read_attention, write_attention
 from s2sbench.store.metrics import code_of
 from s2sbench.store.references import read_stored_lines
 from s2sbench.store.results import Results
-from s2sbench.store.statistics import read_statistics, write_statistics
+from s2sbench.store.statistics import hypotheses_beside, read_statistics, write_statistics
 
 ROWS = "rows"
 
@@ -54,7 +54,7 @@ class Gatherer:
     def _copy(self, run: Results, entry: Mapping[str, Any], path: str) -> tuple[dict[str, Any], Statistics]:
         """Of a seed or an ensemble. What the run has measured in the same way is not measured again."""
         stored = run.folder / entry["statistics"]
-        beside = stored.with_name(stored.stem.replace("statistics", "hypotheses", 1) + ".txt")
+        beside = hypotheses_beside(stored)
         outputs = self.references.checked(read_stored_lines(beside), beside)
         if run["evaluation"]["hash"] != self.test.evaluation["hash"]:
             return self._store(path, self.test.form.of(outputs), {})

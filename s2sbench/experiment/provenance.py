@@ -7,6 +7,7 @@ from typing import Any
 
 from s2sbench import __version__, machine
 from s2sbench.measure.accuracy import References
+from s2sbench.measure.spacing import midpoints
 from s2sbench.store.references import read_stored_lines
 from s2sbench.store.results import Results
 
@@ -32,12 +33,12 @@ def samples(references: References, results: Results) -> list[dict[str, Any]]:
         record["name"]: read_stored_lines(results.folder / record["seeds"][0]["hypotheses"])
         for record in results.variants
     }
-    count = min(_SAMPLES, len(references.sources))
+    count = len(references.sources)
     return [
         {
             "source": references.sources[i],
             "references": references.targets[i],
             "outputs": {name: lines[i] for name, lines in outputs.items()},
         }
-        for i in (len(references.sources) * (2 * k + 1) // (2 * count) for k in range(count))
+        for i in midpoints(range(count), min(_SAMPLES, count))
     ]

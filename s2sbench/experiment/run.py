@@ -17,10 +17,12 @@ from s2sbench.executors.cluster import RayExecutor
 from s2sbench.executors.local import LocalExecutor
 from s2sbench.experiment import suite
 from s2sbench.experiment.conclusion import Origin, conclude, score_rows, time_rows
+from s2sbench.experiment.data_sets import split_by_data_set
 from s2sbench.experiment.job import TOOLKIT
-from s2sbench.experiment.plan import Plan, make_plan
+from s2sbench.experiment.plan import Plan
+from s2sbench.experiment.planning import make_plan
 from s2sbench.experiment.progress import Display
-from s2sbench.experiment.scoring import Assignment
+from s2sbench.experiment.scoring import ScoringSetup
 from s2sbench.experiment.training import Trained, tune_and_train
 from s2sbench.plugins import objects
 from s2sbench.report.notebook import Results, publish
@@ -50,10 +52,10 @@ def _scoring_executor(trainer: Executor, settings: RunSettings) -> Executor:
 def _finish(plan: Plan, trained: Trained, executor: Executor) -> Results:
     split, folder, pairs = plan.run.evaluate_on, plan.folder.absolute(), plan.corpus.splits
     parts = [plugin for planned in plan.rows for plugin in planned.row.variant.plugins]
-    assignment = Assignment(
+    setup = ScoringSetup(
         split, pairs[split], plan.metric, plan.run, plan.run, folder, folder, parts, plan.plugin_metrics
     )
-    records, failures = score_rows(assignment, trained.rows, executor)
+    records, failures = score_rows(setup, trained.rows, executor)
     origin = Origin(
         plan.corpus.describe(),
         plan.settings,
@@ -63,8 +65,8 @@ def _finish(plan: Plan, trained: Trained, executor: Executor) -> Results:
         plan.cautions,
         trained.jobs,
     )
-    speed = time_rows(assignment, trained.rows, records, origin, executor)
-    results = conclude(assignment, records, speed, origin, executor.hardware.device)
+    speed = time_rows(setup, trained.rows, records, origin, executor)
+    results = conclude(setup, records, speed, origin, executor.hardware.device)
     results.folder = plan.folder
     return publish(results)
 
@@ -89,7 +91,7 @@ def run(*, quiet: bool = False, **settings: Any) -> Results:
         torchrun.follow()
     objects.forget_changed()
     given = options.given(settings, several=True)
-    chosen, data_sets = options.build(RunSettings, given), suite.data_sets(given)
+    chosen, data_sets = options.build(RunSettings, given), split_by_data_set(given)
     display = Display(quiet, bars=chosen.executor != "inline")
     with ExitStack() as stack:
         executor = stack.enter_context(closing(make_executor(chosen)))

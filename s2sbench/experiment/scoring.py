@@ -34,7 +34,7 @@ from s2sbench.store.statistics import write_statistics
 
 
 @dataclass(frozen=True)
-class Assignment:
+class ScoringSetup:
     """What a run's models are to be scored on, and how."""
 
     split: str
@@ -76,7 +76,7 @@ def _search_options(settings: RunSettings) -> dict[str, Any]:
 
 
 @dataclass
-class _Judged:
+class _Scored:
     """One model's or ensemble's work on the held-out sources."""
 
     decoded: Decoded
@@ -89,70 +89,68 @@ class _Judged:
 class Scoring:
     """A task that gives a row's record, as yet without speeds."""
 
-    assignment: Assignment
+    setup: ScoringSetup
     row: TrainedRow
     threads: int
     path: str = ""
 
     def _suffix(self) -> str:
-        options, usual = self.assignment.search_options(self.row), _search_options(self.assignment.usual)
+        options, usual = self.setup.search_options(self.row), _search_options(self.setup.usual)
         unusual = "".join(f".{name}={value}" for name, value in options.items() if value != usual[name])
-        return ("" if self.assignment.split == "test" else f".{self.assignment.split}") + unusual
+        return ("" if self.setup.split == "test" else f".{self.setup.split}") + unusual
 
-    def _judge(self, members: Sequence[Member], path: str) -> _Judged:
+    def _score(self, members: Sequence[Member], path: str) -> _Scored:
         """Also stores the outputs and their statistics, under `path`."""
         translator = make_translator(members, "auto", self.device, threads=self.threads)
-        options, metric = self.assignment.search_options(self.row), self.assignment.beam_metric
-        decoded = decode(
-            translator, self.references, self.assignment.text_metrics(self.references), **options
-        )
+        options, metric = self.setup.search_options(self.row), self.setup.beam_metric
+        decoded = decode(translator, self.references, self.setup.text_metrics(self.references), **options)
         decoded.statistics |= forced_statistics(members, self.references)
         by_beam = {str(options["beam"]): scores(decoded.statistics)[metric]}
-        for beam in self.assignment.settings_of(self.row).beam[1:]:
+        for beam in self.setup.settings_of(self.row).beam[1:]:
             other = decode(translator, self.references, [metric], **options | {"beam": beam})
             by_beam[str(beam)] = scores(other.statistics)[metric]
-        suffix, folder = self._suffix(), self.assignment.folder
-        judged = _Judged(
+        suffix, folder = self._suffix(), self.setup.folder
+        scored = _Scored(
             decoded, by_beam, f"{path}/hypotheses{suffix}.txt", f"{path}/statistics{suffix}.safetensors"
         )
-        files.write_lines(folder / judged.hypotheses, decoded.outputs)
-        write_statistics(folder / judged.statistics, decoded.statistics)
-        return judged
+        files.write_lines(folder / scored.hypotheses, decoded.outputs)
+        write_statistics(folder / scored.statistics, decoded.statistics)
+        return scored
 
-    def _accuracy(self, judged: Sequence[_Judged], member: Member) -> Accuracy:
-        statistics = [each.decoded.statistics for each in judged]
+    def _accuracy(self, scored: Sequence[_Scored], member: Member) -> Accuracy:
+        statistics = [each.decoded.statistics for each in scored]
         source, target = member.config.source, member.config.target
         # Ids are in order of frequency, and an unknown word is the rarest of all.
         ranks = [
             [len(target) if i == UNK else i - SPECIAL_IDS + 1 for i in target.encode(texts[0])]
             for texts in self.references.targets
         ]
-        metric = self.assignment.metric
+        metric = self.setup.metric
         main = [seed[metric] for seed in statistics]
         return Accuracy(
             metrics=metric_intervals(statistics),
-            truncated=float(np.mean([each.decoded.truncated for each in judged])),
+            truncated=float(np.mean([each.decoded.truncated for each in scored])),
             by_beam={
-                beam: float(np.mean([each.by_beam[beam] for each in judged])) for beam in judged[0].by_beam
+                beam: float(np.mean([each.by_beam[beam] for each in scored])) for beam in scored[0].by_beam
             },
             by_length=buckets(metric, [len(source.encode(text)) for text in self.references.sources], main),
             by_rarity=buckets(metric, [sum(row) / max(1, len(row)) for row in ranks], main),
         )
 
-    def _seed(self, seed: int, member: Member, judged: _Judged) -> Seed:
-        run_folder, path = self.assignment.run_folder, self.row.models[seed]
+    def _seed(self, seed: int, member: Member, scored: _Scored) -> Seed:
+        run_folder, path = self.setup.run_folder, self.row.models[seed]
         training = runs.read_training(run_folder / path)
         if any(plugin.found and not plugin.code_hash for plugin in member.config.variant.plugins):
             # Format 1 has no hash of all their code, so only what they compute can vouch for it.
             valid = References(read_held_out(run_folder, "valid"), member.config.target.tokenizer)
             check_reproduces(member, valid, runs.best_point(training)["loss"])
-        model = files.relative(run_folder / path, self.assignment.folder)
-        metrics = scores(judged.decoded.statistics)
+        model = files.relative(run_folder / path, self.setup.folder)
+        metrics = scores(scored.decoded.statistics)
         return Seed(
             seed=seed,
             model=model,
-            hypotheses=judged.hypotheses,
-            statistics=judged.statistics,
+            hypotheses=scored.hypotheses,
+            statistics=scored.statistics,
             train=training,
             metrics=metrics,
         )
@@ -161,20 +159,20 @@ class Scoring:
         use_threads(self.threads, device)
         self.device, row = device, self.row
         members: list[Member] = []
-        judged, seeds = [], []
+        scored, seeds = [], []
         for seed, path in row.models.items():
-            member = self.assignment.open(path, device)
+            member = self.setup.open(path, device)
             if not members:
-                self.references = References(self.assignment.pairs, member.config.target.tokenizer)
-            if not members or self.assignment.settings.ensemble:
+                self.references = References(self.setup.pairs, member.config.target.tokenizer)
+            if not members or self.setup.settings.ensemble:
                 members.append(member)
-            judged.append(self._judge([member], path))
-            seeds.append(self._seed(seed, member, judged[-1]))
-            if self.assignment.folder == self.assignment.run_folder:  # So this process holds its lock.
-                store_program(member, self.assignment.run_folder / path)
+            scored.append(self._score([member], path))
+            seeds.append(self._seed(seed, member, scored[-1]))
+            if self.setup.folder == self.setup.run_folder:  # So this process holds its lock.
+                store_program(member, self.setup.run_folder / path)
 
-        maps = attention_maps(members[0], self.references.sources, judged[0].decoded.outputs)
-        write_attention(self.assignment.folder / judged[0].hypotheses, maps)
+        maps = attention_maps(members[0], self.references.sources, scored[0].decoded.outputs)
+        write_attention(self.setup.folder / scored[0].hypotheses, maps)
         config = members[0].config
         record = VariantRecord(
             name=row.name,
@@ -185,20 +183,18 @@ class Scoring:
             target_tokens=digest([config.target.tokenizer.name, config.target.tokens])[:16],
             hidden=config.settings.hidden,
             parameters=count_parameters(members[0].module),
-            flops=flops_on(members[0], self.assignment.pairs),
-            **self._accuracy(judged, members[0]),
+            flops=flops_on(members[0], self.setup.pairs),
+            **self._accuracy(scored, members[0]),
             tuning=row.tuning,
             seeds=seeds,
-            still_improving=still_improving(
-                [seed["train"]["curve"] for seed in seeds], self.assignment.metric
-            ),
-            collapsed=any(collapsed(each.decoded.outputs, self.references) for each in judged),
+            still_improving=still_improving([seed["train"]["curve"] for seed in seeds], self.setup.metric),
+            collapsed=any(collapsed(each.decoded.outputs, self.references) for each in scored),
             train_tokens_per_second=None,
             decoding=None,
             kept=False,
         )
         if len(members) > 1:
-            together = self._judge(members, f"{Path(path).parent}/ensemble")
+            together = self._score(members, f"{Path(path).parent}/ensemble")
             record["ensemble"] = Ensemble(
                 **self._accuracy([together], members[0]), statistics=together.statistics, decoding=None
             )

@@ -13,7 +13,7 @@ from s2sbench.errors import UsageError
 from s2sbench.experiment.testset import TestSet
 
 DATA_SET = "{data}"  # In a file's name, it stands for each data set of a suite.
-Source = Path | Sequence[str]  # One seed's outputs: a file, or the texts themselves.
+SeedOutputs = Path | Sequence[str]  # One seed's outputs: a file, or the texts themselves.
 
 
 def split_paths(files: Any) -> list[Any]:
@@ -35,9 +35,9 @@ def _name_and_files(text: str) -> tuple[str, str]:
     return next((way for way in ways if any(map(_may_exist, split_paths(way[1])[:1]))), ways[0])
 
 
-def parse_outputs(outputs: Mapping[str, Any] | Sequence[str] | str) -> dict[str, list[Source]]:
+def parse_outputs(outputs: Mapping[str, Any] | Sequence[str] | str) -> dict[str, list[SeedOutputs]]:
     items = [outputs] if isinstance(outputs, str) else outputs
-    found: dict[str, list[Source]] = {}
+    found: dict[str, list[SeedOutputs]] = {}
     for name, files in items.items() if isinstance(items, Mapping) else map(_name_and_files, items):
         if name in found:
             raise UsageError(f"--outputs names {name} twice. Give its seeds together: {name}=FILE,FILE.")
@@ -47,11 +47,11 @@ def parse_outputs(outputs: Mapping[str, Any] | Sequence[str] | str) -> dict[str,
     return found
 
 
-def _is_template(source: Source) -> bool:
+def _is_template(source: SeedOutputs) -> bool:
     return isinstance(source, Path) and DATA_SET in str(source)
 
 
-def for_data_set(outputs: Mapping[str, list[Source]], name: str) -> dict[str, list[Source]]:
+def for_data_set(outputs: Mapping[str, list[SeedOutputs]], name: str) -> dict[str, list[SeedOutputs]]:
     if plain := [system for system, sources in outputs.items() if not all(map(_is_template, sources))]:
         raise UsageError(
             f"there are several data sets, so the files of {plain[0]} need {DATA_SET} in their names. "
@@ -70,7 +70,7 @@ class System:
     seeds: list[list[str]]  # Each has an output for each distinct source.
 
     @classmethod
-    def read(cls, name: str, sources: Sequence[Source], test: TestSet, encoding: str | None) -> "System":
+    def read(cls, name: str, sources: Sequence[SeedOutputs], test: TestSet, encoding: str | None) -> "System":
         files, seeds, alignment = [], [], test.alignment()
         for i, source in enumerate(sources):
             files.append(str(source) if isinstance(source, Path) else f"seed {i} of {name}")

@@ -18,9 +18,8 @@ from s2sbench.data.suggest import choose_tokenizer
 from s2sbench.data.tokenizers import SentencePiece, Tokenizer, Tutorial, make_tokenizer
 from s2sbench.errors import UsageError
 from s2sbench.settings import DataSettings
-from s2sbench.store.held_out import read_held_out
 from s2sbench.store.models import read_config
-from s2sbench.store.references import read_references
+from s2sbench.store.references import read_references, scored_pairs
 from s2sbench.store.results import Results
 from s2sbench.text import kinds
 
@@ -154,10 +153,9 @@ def _tokenizer_of(run: Results) -> tuple[Tokenizer, str]:
 
 
 def _of_run(run: Results) -> TestSet:
-    split = run["evaluation"]["split"]
-    pairs = read_held_out(run.folder, split) if (run.folder / "data/held-out.json").exists() else []
+    split, pairs = run["evaluation"]["split"], scored_pairs(run)
     listings = [[source for source, _ in pairs]]
-    if corpus.digest(pairs) != run["evaluation"]["hash"]:
+    if not pairs:
         sentences, listings = zip(*read_references(run), strict=True), []
         pairs = [(source, target) for source, targets in sentences for target in targets]
     where = str(run.folder / f"{split}.source.txt")
@@ -173,7 +171,7 @@ def find_test_set(run: Results | None, given: Mapping[str, Any], references: Seq
             else _of_files(options.build(DataSettings, given), references, {})
         )
     own = _of_run(run)
-    if not (references or given.keys() & {"task", *options.FILE_SETTINGS}):
+    if not (references or given.keys() & options.DATA_SOURCES):
         return own
     layout = run["data"].get("layout", {})
     cleaners = [_cleaner(name).name for name in run["data"]["tokenizers"]]

@@ -19,7 +19,8 @@ from s2sbench.decoding.members import Member
 from s2sbench.decoding.translator import Translator
 from s2sbench.executors.base import Report, use_threads
 from s2sbench.experiment.job import Job
-from s2sbench.experiment.scoring import Assignment
+from s2sbench.experiment.scoring import ScoringSetup
+from s2sbench.measure.spacing import midpoints, thinned
 from s2sbench.measure.statistics import geometric_interval
 from s2sbench.measure.timing import race
 from s2sbench.models.seq2seq import build_model, weights_of
@@ -58,7 +59,7 @@ def _typical_batches(job: Job) -> list[Indices]:
     """Evenly spaced among an epoch's, from short to long."""
     sizes = job.sizes()
     batches = sorted(job.first_epoch(), key=lambda rows: sizes[rows].sum())
-    return [batches[len(batches) * (2 * i + 1) // (2 * _STEPS)] for i in range(_STEPS)]
+    return midpoints(batches, _STEPS)
 
 
 def _reference(backend: str, device: str, threads: int) -> partial[Any]:
@@ -103,7 +104,7 @@ class _Rates:
         return record
 
 
-Contestant = tuple[str, bool]  # A row's name, and whether this is its ensemble.
+Contender = tuple[str, bool]  # A row's name, and whether this is its ensemble.
 
 
 @dataclass
@@ -117,7 +118,7 @@ class _Entry:
 @dataclass
 class Speeds:
     method: dict[str, Any]
-    decoding: dict[Contestant, DecodingSpeed]
+    decoding: dict[Contender, DecodingSpeed]
     training: dict[str, Interval]
 
 
@@ -128,7 +129,7 @@ class Timing:
     Each decodes on its fastest backend. Where the baseline's is another, their ratio is taken on eager.
     """
 
-    assignment: Assignment
+    setup: ScoringSetup
     rows: list[TrainedRow]
     baseline: str
     jobs: dict[str, Job]  # Of the rows whose training is to be timed.
@@ -136,34 +137,32 @@ class Timing:
     threads: int
     path: str = ""
 
-    def _contestants(self, turn: int) -> Iterator[tuple[Contestant, TrainedRow, list[Member]]]:
+    def _contenders(self, turn: int) -> Iterator[tuple[Contender, TrainedRow, list[Member]]]:
         for row in self.rows:
-            paths = [self.assignment.run_folder / path for path in row.models.values()]
-            yield (row.name, False), row, [open_member(paths[turn % len(paths)], self.assignment.plugins)]
-            if self.assignment.settings.ensemble and len(paths) > 1:
-                yield (row.name, True), row, [open_member(path, self.assignment.plugins) for path in paths]
+            paths = [self.setup.run_folder / path for path in row.models.values()]
+            yield (row.name, False), row, [open_member(paths[turn % len(paths)], self.setup.plugins)]
+            if self.setup.settings.ensemble and len(paths) > 1:
+                yield (row.name, True), row, [open_member(path, self.setup.plugins) for path in paths]
 
-    def _entries(self, turn: int) -> dict[Contestant, _Entry]:
+    def _entries(self, turn: int) -> dict[Contender, _Entry]:
         return {
-            who: _Entry(
-                row, members, self._translator(members, "auto"), self.assignment.settings_of(row).beam
-            )
-            for who, row, members in self._contestants(turn)
+            who: _Entry(row, members, self._translator(members, "auto"), self.setup.settings_of(row).beam)
+            for who, row, members in self._contenders(turn)
         }
 
     def _translator(self, members: list[Member], backend: str) -> Translator:
         return make_translator(members, backend, self.device, threads=self.threads)
 
     def _work(self, translator: Translator, row: TrainedRow, beam: int) -> partial[Any]:
-        options: dict[str, Any] = self.assignment.search_options(row) | {"beam": beam}
+        options: dict[str, Any] = self.setup.search_options(row) | {"beam": beam}
         return partial(translator.search, translator.source_ids(self.sources), **options)
 
-    def _race_decoding(
-        self, turn: int, rates: dict[Contestant, _Rates], reference: Callable[[str], partial[Any]]
+    def _time_decoding(
+        self, turn: int, rates: dict[Contender, _Rates], reference: Callable[[str], partial[Any]]
     ) -> None:
         entries, baseline = self._entries(turn), (self.baseline, False)
         backends = {who: entry.fastest.backend for who, entry in entries.items()}
-        # Keys are a reference's backend, or else a contestant with its backend and beam.
+        # Keys are a reference's backend, or else a contender with its backend and beam.
         contenders: dict[Any, Any] = {backend: reference(backend) for backend in backends.values()}
         ratios = {}
         for who, entry in entries.items():
@@ -189,16 +188,16 @@ class Timing:
             own.note = entry.fastest.engine.note or own.note
             own.refusal = next((member.refusal for member in entry.members if member.refusal), own.refusal)
 
-    def _heats(self) -> list[list[str]]:
-        """As many rows race together as memory is sure to hold."""
-        heats: list[list[str]] = []
+    def _groups(self) -> list[list[str]]:
+        """As many rows are timed together as memory is sure to hold."""
+        groups: list[list[str]] = []
         for name in self.jobs:
-            if not heats or sum(self.parameters[each] for each in [*heats[-1], name]) > _MOST_PARAMETERS:
-                heats.append([])
-            heats[-1].append(name)
-        return heats
+            if not groups or sum(self.parameters[each] for each in [*groups[-1], name]) > _MOST_PARAMETERS:
+                groups.append([])
+            groups[-1].append(name)
+        return groups
 
-    def _race_training(self, names: list[str], turn: int, rates: dict[str, list[float]]) -> None:
+    def _time_training(self, names: list[str], turn: int, rates: dict[str, list[float]]) -> None:
         jobs = {name: replace(self.jobs[name], seed=self.jobs[name].seed + turn) for name in names}
         steps = {name: Steps.of(job, _typical_batches(job), self.device) for name, job in jobs.items()}
         for name, seconds in race({name: each.run for name, each in steps.items()}, self.rounds).items():
@@ -206,21 +205,21 @@ class Timing:
 
     def run(self, directory: Path, device: str, report: Report) -> Speeds:
         use_threads(self.threads, device)
-        sources = list(splits.references(self.assignment.pairs))
-        self.device, self.sources = device, sources[:: -(-len(sources) // _SENTENCES)]
+        sources = list(splits.references(self.setup.pairs))
+        self.device, self.sources = device, thinned(sources, _SENTENCES)
         turns = max(len(row.models) for row in self.rows)
         self.rounds = max(2, -(-_ROUNDS // turns))
         reference = cache(partial(_reference, device=device, threads=self.threads))
-        decoding: dict[Contestant, _Rates] = {}
+        decoding: dict[Contender, _Rates] = {}
         training: dict[str, list[float]] = defaultdict(list)
         for turn in range(turns):
-            self._race_decoding(turn, decoding, reference)
+            self._time_decoding(turn, decoding, reference)
         for turn in range(turns):
-            for names in self._heats():
-                self._race_training(names, turn, training)
+            for names in self._groups():
+                self._time_training(names, turn, training)
         backend = "native" if any("native" in rates.backends for rates in decoding.values()) else "eager"
         method = {"backend": backend, "device": device.partition(":")[0], "threads": self.threads}
-        method |= {"beam": self.assignment.settings.beam[0], "batch_size": DEFAULT_BATCH}
+        method |= {"beam": self.setup.settings.beam[0], "batch_size": DEFAULT_BATCH}
         method |= {"sentences": len(self.sources), "rounds": self.rounds * turns}
         return Speeds(
             method,

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from s2sbench.errors import first_line
 from s2sbench.graphs.capture import capture
 from s2sbench.graphs.python_state import own_state, shared_state
-from s2sbench.machine import first_line
 
 _MOST_GRAPHS = 256  # Further shapes are simply called.
 
@@ -19,7 +19,7 @@ Outputs = Sequence[Any]  # Tensors, or None.
 Function = Callable[..., Outputs]
 
 
-def bucket(size: int, steps_per_doubling: int = 2) -> int:
+def padded_size(size: int, steps_per_doubling: int = 2) -> int:
     """The next of a few sizes, such as 1, 2, 3, 4, 6, 8, 12, 16, so that a few graphs serve all shapes."""
     step = max(1, (1 << (max(size, 1).bit_length() - 1)) // steps_per_doubling)
     return -(-max(size, 1) // step) * step

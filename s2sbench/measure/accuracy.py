@@ -19,10 +19,11 @@ from s2sbench.errors import UsageError
 from s2sbench.measure.phones import PhoneError, are_pronunciations
 from s2sbench.plugins.faults import blamed, definition
 from s2sbench.plugins.metric import Mean, Metric
-from s2sbench.plugins.plugin import Plugin, parse_plugin
+from s2sbench.plugins.parsing import parse_plugin
+from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.text_metrics import TEXT_METRICS
 from s2sbench.store.metrics import FORCED_METRICS, METRICS, PHONE_ERROR, PluginMetric, Scale
-from s2sbench.text.segmentation import Segmentation, find_segmentation
+from s2sbench.text.segmentation import find_segmentation, joined
 
 Statistics = dict[str, NDArray[np.float64]]  # By metric: [sources, columns].
 
@@ -94,10 +95,6 @@ def scores(statistics: Statistics) -> dict[str, float]:
     return {metric: score(metric, rows.sum(0)) for metric, rows in statistics.items()}
 
 
-def _joined(texts: Sequence[str], segmentation: Segmentation | None) -> Sequence[str]:
-    return list(map(segmentation.join, texts)) if segmentation else texts
-
-
 def _table(rows: Any, count: int) -> NDArray[np.float64] | None:
     """None unless they are `count` equally long rows of finite numbers."""
     try:
@@ -126,7 +123,7 @@ class References:
         self.sources, self.targets = list(grouped), list(grouped.values())
         self._segmentation = find_segmentation([target for _, target in pairs])
         # Tuples, so that no metric can change what the others see.
-        self._judged = tuple(tuple(_joined(targets, self._segmentation)) for targets in self.targets)
+        self._judged = tuple(tuple(joined(targets, self._segmentation)) for targets in self.targets)
         self._metrics: dict[str, Any] = {}
 
     @cached_property
@@ -152,8 +149,8 @@ class References:
     def statistics(self, outputs: Sequence[str], metrics: Iterable[str] = TEXT_METRICS) -> Statistics:
         """`outputs` has one text for each of `sources`."""
         found = {}
-        joined = _joined(outputs, self._segmentation or find_segmentation(outputs))
-        outputs = tuple(map(Tokenizer().clean, joined))  # As the references are, whoever wrote them.
+        whole = joined(outputs, self._segmentation or find_segmentation(outputs))
+        outputs = tuple(map(Tokenizer().clean, whole))  # As the references are, whoever wrote them.
         for name in metrics:
             with blamed(f"the metric {name}"):
                 metric = self._prepared(name)

@@ -8,6 +8,7 @@ from s2sbench.data.vocabulary import BOS
 from s2sbench.decoding.copying import traced_ids
 from s2sbench.decoding.members import Member
 from s2sbench.graphs.replay import quiet_cuda
+from s2sbench.measure.spacing import midpoints
 from s2sbench.plugins.faults import located
 from s2sbench.store.attention import Attention, AttentionMap
 
@@ -21,8 +22,7 @@ def chosen_lines(sources: Sequence[str]) -> list[int]:
     """From short to long. They depend on the sources alone, so every row has maps of the same ones."""
     order = sorted(range(len(sources)), key=lambda line: len(sources[line]))
     short = order[: max(_MAPS, sum(len(source) <= _SHORT_CHARACTERS for source in sources))]
-    count = min(_MAPS, len(short))
-    return [short[len(short) * (2 * k + 1) // (2 * count)] for k in range(count)]
+    return midpoints(short, min(_MAPS, len(short)))
 
 
 def _map(member: Member, line: int, source: str, output: str) -> AttentionMap | None:

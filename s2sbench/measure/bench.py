@@ -16,6 +16,7 @@ from s2sbench.decoding.loading import load
 from s2sbench.decoding.translator import Translator
 from s2sbench.errors import UsageError
 from s2sbench.measure.cold_start import cold_start
+from s2sbench.measure.spacing import thinned
 from s2sbench.measure.statistics import geometric_interval
 from s2sbench.measure.timing import race, seconds_of
 from s2sbench.store.runs import run_of
@@ -70,7 +71,7 @@ def _texts(model: Path, sources: Path | None, exact: Translator) -> tuple[list[s
         path = sources or of_its_run
         if not (texts := [line for line in read_lines(path) if line.strip()]):
             raise UsageError(f"{path} has no sentences.")
-        return texts[:: -(-len(texts) // _SENTENCES)], str(path)
+        return thinned(texts, _SENTENCES), str(path)
     rng, source = random.Random(0), exact.configs[0].source
     tokens = source.tokens[:500]
     texts = [source.tokenizer.join(rng.choices(tokens, k=rng.randint(3, 10))) for _ in range(_SENTENCES)]
@@ -107,7 +108,7 @@ def bench(
     ]
     rows = []
     for beam, batch_size in itertools.product(beams, batch_sizes):
-        ids = exact.source_ids(texts[:: -(-len(texts) // (_CALLS * batch_size))])
+        ids = exact.source_ids(thinned(texts, _CALLS * batch_size))
         contenders = dict(
             enumerate(_Contender(translator, ids, beam, batch_size) for translator in translators)
         )

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from s2sbench.data.vocabulary import UNK
 from s2sbench.models.both_ways import BothWays, mirror
+from s2sbench.models.bridge import state_parts
 from s2sbench.models.dropout import Dropout
 from s2sbench.plugins.contract import Encoded, Encoder, Sizes
 
@@ -18,7 +19,7 @@ class Bidirectional(Encoder):
         nn.init.zeros_(self.embedding.weight[UNK])  # Training may never see it: let it resemble no token.
         self.dropout = Dropout(sizes.dropout)
         self.recurrent = BothWays(sizes.embed, sizes)
-        self.state_shape = [2 if sizes.cell == "lstm" else 1, sizes.layers, sizes.hidden]
+        self.state_shape = [state_parts(sizes.cell), sizes.layers, sizes.hidden]
         self.bridge = nn.Linear(sizes.hidden, self.state_shape[0] * sizes.layers * sizes.hidden)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Encoded:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from s2sbench.models.bridge import state_parts
 from s2sbench.models.dropout import Dropout
 from s2sbench.plugins.contract import Sizes
 
@@ -45,7 +46,7 @@ class Cells(nn.Module):
         self.known = nn.Linear(inputs, _GATES[sizes.cell] * sizes.hidden)
         self.layers = nn.ModuleList(_Cell(sizes.hidden if i else fed, sizes) for i in range(sizes.layers))
         self.dropout = Dropout(sizes.dropout)
-        self.parts = 2 if sizes.cell == "lstm" else 1
+        self.parts = state_parts(sizes.cell)
 
     def start(self, state: list[Tensor]) -> list[Tensor]:
         """From an encoder's h and c, each [B, layers, hidden]."""

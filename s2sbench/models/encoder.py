@@ -40,8 +40,7 @@ class RecurrentEncoder(Encoder):
     def _unpadded(self, ids: Tensor) -> tuple[Tensor, list[Tensor]]:
         """No work but that of the equations, on which FLOPs are counted."""
         x = self.embedding(ids)
-        zero = x.new_zeros(ids.size(0), self.lstm.num_layers, self.lstm.hidden_size)
-        return self.lstm(x, [zero, zero] if self.lstm.mode == "LSTM" else [zero])
+        return self.lstm(x, self.lstm.zero_state(x))
 
     def _lstm(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Packed sequences are slow, so padding moves to the left, where an extra input shuts the

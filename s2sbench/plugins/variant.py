@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from s2sbench.errors import UsageError, unknown
-from s2sbench.plugins.plugin import Plugin, parse_plugin, parse_plugins
+from s2sbench.plugins.parsing import parse_plugin, parse_plugins, parts_of
+from s2sbench.plugins.plugin import Plugin
 from s2sbench.plugins.registry import PARTS, Kind
 from s2sbench.values import split_list
 
@@ -27,7 +28,7 @@ def _by_slot(plugins: Sequence[Plugin]) -> dict[Kind, list[Plugin]]:
 
 def _expanded(plugins: Sequence[Plugin]) -> list[Plugin]:
     """With each preset's parts in its place, and the presets last."""
-    return [part for plugin in plugins for part in plugin.parts()] + _by_slot(plugins)["preset"]
+    return [part for plugin in plugins for part in parts_of(plugin)] + _by_slot(plugins)["preset"]
 
 
 @dataclass(frozen=True)

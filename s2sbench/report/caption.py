@@ -66,7 +66,7 @@ def _seeds(results: Results, labels: dict[str, str], intervals: bool) -> str:
 
 
 def _test(results: Results, labels: dict[str, str], baseline: str) -> str:
-    shown = [c for c in results.comparisons if c["against"] == results["baseline"] and c["variant"] in labels]
+    shown = [comparison for name, comparison in results.against_baseline().items() if name in labels]
     if not shown:
         return ""
     if all(comparison["verdict"] == "unknown" for comparison in shown):

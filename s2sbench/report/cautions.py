@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from s2sbench.report.wording import times
+from s2sbench.report.wording import failed, times
 from s2sbench.store.records import DecodingSpeed, VariantRecord
 from s2sbench.store.results import Results
 
@@ -74,7 +74,7 @@ def _about_decoding(results: Results) -> Iterator[str]:
 
 
 def cautions(results: Results) -> list[str]:
-    found = [f"{failure['variant']} FAILED: {failure['error']}" for failure in results["failures"]]
+    found = list(map(failed, results["failures"]))
     found += [*results["cautions"], *_about_verdicts(results)]
     for text, applies in _ABOUT_ROWS.items():
         if names := [variant["name"] for variant in results.variants if applies(variant)]:

@@ -36,9 +36,8 @@ class Results(stored.Results):
                 "a data frame needs pandas: install s2sbench with its [pandas] extra."
             ) from error
         verdicts = {
-            c["variant"]: {"difference": c["difference"]["mean"], "p": c["p"], "verdict": c["verdict"]}
-            for c in self.comparisons
-            if c["against"] == self["baseline"]
+            name: {"difference": c["difference"]["mean"], "p": c["p"], "verdict": c["verdict"]}
+            for name, c in self.against_baseline().items()
         }
         columns, rows = figures(self)
         rows = [row | verdicts.get(row["variant"], {}) for row in rows]

@@ -12,17 +12,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from s2sbench.errors import UsageError
-from s2sbench.report.wording import visible
+from s2sbench.report.wording import ensemble_name, visible
 from s2sbench.store.attention import read_attention
 from s2sbench.store.metrics import METRICS
-from s2sbench.store.references import Sentences, read_references, read_stored_lines
+from s2sbench.store.references import StoredReferences, read_references, read_stored_lines
 from s2sbench.store.results import Results
+from s2sbench.store.statistics import hypotheses_beside
 from s2sbench.text import kinds
-from s2sbench.text.segmentation import Segmentation, find_segmentation
+from s2sbench.text.segmentation import Segmentation, find_segmentation, joined
 
 #: In bytes: what the text may add to the page before base64, and what a browser has to unpack.
 MOST_PACKED, MOST_UNPACKED = 10_000_000, 100_000_000
-_LONG_STRETCH = 15  # Characters without a space. So many hold several words, as a Thai sentence does.
+_LONGEST_WORD = 15  # More characters without a space hold several words, as a Thai sentence does.
 _PROBE = 300  # Sentences, which tell how large all would be.
 
 
@@ -42,30 +43,29 @@ def _rows(results: Results) -> list[_Row]:
         name, seeds = variant["name"], variant["seeds"]
         rows.append(_Row(name, [results.folder / seed["hypotheses"] for seed in seeds]))
         if "statistics" in variant.get("ensemble", {}):
-            beside = results.folder / variant["ensemble"]["statistics"]
-            rows.append(_Row(f"{name} ×{len(seeds)}", [beside.with_name(rows[-1].files[0].name)]))
+            outputs = hypotheses_beside(results.folder / variant["ensemble"]["statistics"])
+            rows.append(_Row(ensemble_name(variant), [outputs]))
     return rows
 
 
 def _shown(texts: Sequence[str], segmentation: Segmentation | None = None) -> list[str]:
     """Subwords are joined, as they are for the metrics."""
-    joined = "\n".join(map(segmentation.join, texts) if segmentation else texts)
-    return visible(joined).split("\n")
+    return visible("\n".join(joined(texts, segmentation))).split("\n")
 
 
 def _unit(results: Results, references: Sequence[str]) -> str:
     """What differences are marked in at first."""
     some = kinds.sample(references)
     if kinds.is_unspaced(some):
-        stretches = " ".join(some).split()
-        return "words" if sum(map(len, stretches)) > _LONG_STRETCH * len(stretches) else "characters"
+        words = " ".join(some).split()
+        return "words" if sum(map(len, words)) > _LONGEST_WORD * len(words) else "characters"
     if sum(" " in text for text in some) < len(some) / 4:
         return "characters"
     return "tokens" if results["data"]["tokenizers"][1] == "spaces" else "words"
 
 
 class _Reader:
-    def __init__(self, sentences: Sentences) -> None:
+    def __init__(self, sentences: StoredReferences) -> None:
         self.sentences, self.count = sentences, len(sentences.sources)
         self._segmentation = find_segmentation([text for texts in sentences.references for text in texts])
 

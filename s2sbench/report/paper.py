@@ -14,7 +14,7 @@ from s2sbench.report.rows import (
     shown_metrics,
     with_interval,
 )
-from s2sbench.report.wording import compact, figure
+from s2sbench.report.wording import compact, ensemble_name, figure
 from s2sbench.store.metrics import METRICS
 from s2sbench.store.results import Results
 from s2sbench.values import split_list
@@ -76,8 +76,8 @@ def _metric_cells(run: Results, metric: str, names: Sequence[str], intervals: bo
     best = None
     if len(scored) > 1 and all(comparable(metric, entry, scored[0]) for entry in scored):
         best = figure(metric, max(means, key=lambda mean: METRICS[metric].sign * mean))
-    tested = run.comparisons if metric == run["metric"] else []
-    marks = {c["variant"]: _MARKS.get(c["verdict"], "") for c in tested if c["against"] == run["baseline"]}
+    tested = run.against_baseline() if metric == run["metric"] else {}
+    marks = {name: _MARKS.get(comparison["verdict"], "") for name, comparison in tested.items()}
 
     def cell(name: str) -> Cell:
         if (interval := by_name[name]["metrics"].get(metric)) is None:
@@ -149,9 +149,7 @@ def paper_table(results: Results, choices: Choices) -> PaperTable:
 
     shown = [Column(label(n, columns[n].heading), columns[n].cells, columns[n].metric) for n in chosen]
     # An ensemble's row is described by its variant's.
-    variants = [
-        v["name"] for v in results.variants if {v["name"], f"{v['name']} ×{len(v['seeds'])}"} & {*names}
-    ]
+    variants = [v["name"] for v in results.variants if {v["name"], ensemble_name(v)} & {*names}]
     text = caption(
         results,
         list(runs.values()) or [results],

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from s2sbench.report.wording import compact, figure, half_width, method, times
+from s2sbench.report.wording import compact, ensemble_name, figure, half_width, method, times
 from s2sbench.store.metrics import METRICS, PHONE_ERROR
 from s2sbench.store.records import Interval
 from s2sbench.store.results import Results
@@ -41,7 +41,7 @@ def entries(results: Results) -> list[dict[str, Any]]:
                 "parameters": variant["parameters"] * count,
                 "flops": {k: v * count for k, v in variant["flops"].items()},
             }
-            found.append({"name": f"{variant['name']} ×{count}", **costs, **variant["ensemble"]})
+            found.append({"name": ensemble_name(variant), **costs, **variant["ensemble"]})
     return found
 
 
@@ -158,7 +158,7 @@ def main_grid(results: Results, metric_count: int | None = None) -> Grid:
 def long_grid(results: Results) -> Grid:
     """One line a row. A star marks a clear difference from the baseline."""
     (metric, *extra), rows = shown_metrics(results, fewest_metrics(results)), []
-    found = {c["variant"]: c for c in results.comparisons if c["against"] == results["baseline"]}
+    found = results.against_baseline()
     for entry in entries(results):
         change = learns = ""
         if comparison := found.get(entry["name"]):

@@ -1,11 +1,11 @@
 """Figures and verdicts in words, shared by every view."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from s2sbench.store.metrics import METRICS
-from s2sbench.store.records import Comparison, Interval, Learning
+from s2sbench.store.records import Comparison, Failure, Interval, Learning
 from s2sbench.store.results import Results
 
 # Control characters could drive a terminal, or reorder what it shows; and XML cannot hold the last ones.
@@ -83,6 +83,14 @@ def verdict(results: Results, comparison: Comparison) -> str:
 def tone(comparison: Comparison) -> str:
     """The verdict on the score, or where that is unclear the one on learning speed."""
     return comparison["learning"]["verdict"] if comparison["verdict"] == "unclear" else comparison["verdict"]
+
+
+def ensemble_name(variant: Mapping[str, Any]) -> str:
+    return f"{variant['name']} ×{len(variant['seeds'])}"
+
+
+def failed(failure: Failure) -> str:
+    return f"{failure['variant']} FAILED: {failure['error']}"
 
 
 def counted(counts: Collection[int], noun: str) -> str:

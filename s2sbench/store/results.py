@@ -58,6 +58,10 @@ class Results(dict[str, Any]):
         bins = self.variants[0]["by_length"] if self.variants else []
         return sum(int(part["sentences"]) for part in bins) or self["evaluation"]["pairs"]
 
+    def against_baseline(self) -> dict[str, Comparison]:
+        """By variant."""
+        return {c["variant"]: c for c in self.comparisons if c["against"] == self["baseline"]}
+
     def variant(self, name: str) -> VariantRecord:
         for variant in self.variants:
             if variant["name"] == name:

@@ -12,6 +12,11 @@ from s2sbench.errors import UsageError
 from s2sbench.store import files
 
 
+def hypotheses_beside(statistics: Path) -> Path:
+    """The outputs that were measured. An ensemble's record names only its statistics."""
+    return statistics.with_name(statistics.stem.replace("statistics", "hypotheses", 1) + ".txt")
+
+
 def write_statistics(path: Path, statistics: Mapping[str, NDArray[np.float64]]) -> None:
     files.write(path, save({str(metric): np.ascontiguousarray(rows) for metric, rows in statistics.items()}))
 

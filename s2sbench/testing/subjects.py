@@ -14,12 +14,12 @@ from s2sbench.decoding.members import Member
 from s2sbench.errors import UsageError
 from s2sbench.experiment.evaluate import read_test_pairs
 from s2sbench.experiment.job import Job
-from s2sbench.experiment.plan import make_plan
+from s2sbench.experiment.planning import make_plan
 from s2sbench.experiment.progress import Display
 from s2sbench.experiment.run import make_executor
 from s2sbench.experiment.training import tune_and_train
 from s2sbench.models.seq2seq import restore_model
-from s2sbench.plugins.plugin import parse_plugins
+from s2sbench.plugins.parsing import parse_plugins
 from s2sbench.store import runs
 from s2sbench.store.claims import claimed
 from s2sbench.store.held_out import read_held_out

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from s2sbench.text.segmentation import find_segmentation
+from s2sbench.text.segmentation import find_segmentation, joined
 
 _KANA_AND_HANGUL = "\u1100-\u11ff\u3040-\u30ff\uac00-\ud7af"
 _HAN = "\u3400-\u9fff\uf900-\ufaff"
@@ -78,8 +78,8 @@ def is_notation(texts: Sequence[str]) -> bool:
 
 def classify(texts: Sequence[str]) -> Kind:
     texts = sample(texts)
-    if segmentation := find_segmentation(texts):
-        texts = list(map(segmentation.join, texts))
+    segmentation = find_segmentation(texts)
+    texts = joined(texts, segmentation)
     if is_unspaced(texts):
         return UNSPACED
     if is_unbroken(texts) or is_numeric(texts):

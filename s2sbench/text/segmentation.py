@@ -34,3 +34,7 @@ def find_segmentation(texts: Sequence[str]) -> Segmentation | None:
         if marked > known.share * len(texts):
             return known
     return None
+
+
+def joined(texts: Sequence[str], segmentation: Segmentation | None) -> Sequence[str]:
+    return list(map(segmentation.join, texts)) if segmentation else texts

@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from s2sbench.data.batches import Indices, Sentences, pieces
-from s2sbench.graphs.replay import Graphs, Outputs, bucket, quiet_cuda, random_mark
+from s2sbench.graphs.replay import Graphs, Outputs, padded_size, quiet_cuda, random_mark
 from s2sbench.models.forcing import Batch, make_batch
 from s2sbench.models.seq2seq import Seq2Seq
 from s2sbench.plugins.contract import Decoder, Loss
@@ -137,10 +137,10 @@ class CapturedGradients(Gradients):
         batch = make_batch(self.sources, self.targets, rows, _HOST)
         real = _shape(batch)
         shape = _Shape(
-            max(real.rows, min(bucket(real.rows, 1), self.settings.batch_size)),
-            min(bucket(max(8, real.source), 1), self._widest[0]),
-            min(bucket(max(8, real.target)), self._widest[1]),
-            bucket(real.tokens, 1),
+            max(real.rows, min(padded_size(real.rows, 1), self.settings.batch_size)),
+            min(padded_size(max(8, real.source), 1), self._widest[0]),
+            min(padded_size(max(8, real.target)), self._widest[1]),
+            padded_size(real.tokens, 1),
         )
         loss, *grads = self.graphs.call(self._differentiate, *self._on_device(_padded(batch, shape)))
         for parameter, grad in zip(self.parameters, grads, strict=True):

@@ -25,7 +25,7 @@ class History:
     curve: list[dict[str, float]] = field(default_factory=list)
 
 
-def snapshot(step: TrainingStep) -> dict[str, Tensor]:
+def copy_weights(step: TrainingStep) -> dict[str, Tensor]:
     return {name: value.to("cpu", copy=True).contiguous() for name, value in step.model.state_dict().items()}
 
 
@@ -37,7 +37,7 @@ def _generators(device: torch.device) -> dict[str, torch.Generator]:
 def write_checkpoint(
     path: Path, key: str, step: TrainingStep, history: History, best: dict[str, Tensor]
 ) -> None:
-    groups = {"model": snapshot(step), "best": best}
+    groups = {"model": copy_weights(step), "best": best}
     groups["average"] = {str(i): value for i, value in enumerate(step.average.values)}
     groups["random"] = {name: generator.get_state() for name, generator in _generators(step.device).items()}
     for k, optimizer in enumerate(step.optimizers):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from s2sbench.data.batches import Indices, epoch_batches
-from s2sbench.training.checkpoint import History, read_checkpoint, snapshot, write_checkpoint
+from s2sbench.training.checkpoint import History, copy_weights, read_checkpoint, write_checkpoint
 from s2sbench.training.divergence import explain
 from s2sbench.training.schedule import Schedule
 from s2sbench.training.step import TrainingStep
@@ -98,7 +98,7 @@ class Trainer:
         history.tokens += history.recent_tokens
         history.recent_loss, history.recent_tokens = 0.0, 0
         if self.schedule.ends_epoch(history.step) and self._is_best(point):
-            history.best, self.best = len(history.curve) - 1, snapshot(self.step)
+            history.best, self.best = len(history.curve) - 1, copy_weights(self.step)
 
     def _is_best(self, point: dict[str, float]) -> bool:
         """While the main metric stands still, as at zero, the lower loss wins."""
