@@ -54,7 +54,6 @@ class Matrix {
   explicit operator bool() const { return kernels_ != nullptr; }
   Format format() const { return format_; }
   int columns() const { return columns_; }  // Padded to kColumns.
-  int depth() const { return depth_; }
   std::size_t bytes() const { return std::size_t(columns_) * words_ * 4; }
 
   void prepare(Operand& x, int rows) const { x.reset(*kernels_, format_, depth_, rows); }

@@ -28,6 +28,7 @@ class Projection {
   // For features that are log-probabilities already.
   Projection(const Kernels& kernels, int vocabulary);
 
+  const Kernels& kernels() const { return kernels_; }
   int vocabulary() const { return vocabulary_; }
   int context_width() const { return context_width_; }
   int feature_width() const {

@@ -1,6 +1,7 @@
 #include "engine/screen.hpp"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace s2s {
@@ -91,17 +92,28 @@ bool Screen::tally() {
 // The row's logits are exact.
 Candidate Screen::sample() const {
   const std::size_t count = members_[0].projection->vocabulary();
-  float* logp = scratch_.values.reserve(count * members());
+  float* logp = scratch_.values.reserve(count * (members() + 1));
   for (int m = 0; m < members(); ++m) {
     float* own = logp + m * count;
     std::copy_n(members_[m].projection->logits(members_[m].run, row_.slot), count, own);
     log_softmax({own, count}, tallies_[m].mass);
   }
+  for (std::size_t token = 0; members() > 1 && token < count; ++token)
+    logp[token] = log_mean(logp + token, members(), count);
+  for (const int token : {kPad, kBos, kEos})
+    if (!question_.allows(row_.index, token)) logp[token] = kNever;
+  for (const int token : question_.banned_tokens(row_.index)) logp[token] = kNever;
+
+  const Kernels& kernels = members_[0].projection->kernels();
+  const auto unordered_max = [](float a, float b) { return std::max(a, b); };
+  const float top = std::reduce(logp, logp + count, kNever, unordered_max);
+  if (top == kNever) return {kPad, kNever};
+  float* weights = logp + members() * count;
+  const float sharpness = float(std::min(1 / question_.sampling->temperature, 1e30));
   for (std::size_t token = 0; token < count; ++token)
-    logp[token] = question_.allows(row_.index, int(token))
-                      ? log_mean(logp + token, members(), count)
-                      : kNever;
-  return draw(*question_.sampling, {logp, count}, question_.uniforms[row_.index]);
+    weights[token] = logp[token] == kNever ? kNever : (logp[token] - top) * sharpness;
+  kernels.map(Map::exp, {1, int(count), 0, {{weights, 0, 1}, {weights, 0, 1}}});
+  return draw(*question_.sampling, {logp, count}, {weights, count}, question_.uniforms[row_.index]);
 }
 
 // Whether even the likeliest word falls short. Its logit and the normaliser may both be off.

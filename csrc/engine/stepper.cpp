@@ -5,11 +5,6 @@
 #include "engine/operations.hpp"
 
 namespace s2s {
-namespace {
-
-constexpr int kUnk = 1;
-
-}  // namespace
 
 void Stepper::attach(const Network& network) {
   network_ = &network;

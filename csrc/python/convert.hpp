@@ -21,10 +21,6 @@ using Floats = Array<float>;
 // An exact 32-bit sum of byte products bounds a layer's width.
 inline constexpr py::ssize_t kMaxWidth = 1 << 16, kMaxRows = 1 << 24;
 
-inline void require(bool condition, const char* message) {
-  if (!condition) throw std::invalid_argument(message);
-}
-
 // An integer of any size as the nearest int, which a range check can then refuse by name.
 inline int clamped(py::handle number) {
   const py::ssize_t value = PyNumber_AsSsize_t(number.ptr(), nullptr);

@@ -13,10 +13,6 @@ void check_range(const char* name, double value, int low, int high) {
                                 " and " + std::to_string(high));
 }
 
-void require(bool condition, const char* message) {
-  if (!condition) throw std::invalid_argument(message);
-}
-
 void check_sampling(const Sampling& sampling) {
   require(sampling.temperature > 0 && std::isfinite(sampling.temperature),
           "temperature must be above 0, and finite");

@@ -2,12 +2,18 @@
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 
 #include "search/sampling.hpp"
 
 namespace s2s {
 
 inline constexpr int kMaxBeam = 1024;
+
+// Of what a caller gave.
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
 
 struct SearchOptions {
   int beam = 1, n_best = 1, min_len = 0, max_len = 1;

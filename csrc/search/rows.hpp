@@ -7,7 +7,7 @@
 
 namespace s2s {
 
-inline constexpr int kPad = 0, kBos = 2, kEos = 3;
+inline constexpr int kPad = 0, kUnk = 1, kBos = 2, kEos = 3;
 inline constexpr int kMaxLength = 16384;
 inline constexpr float kNever = -std::numeric_limits<float>::infinity();
 

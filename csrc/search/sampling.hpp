@@ -17,8 +17,10 @@ struct Sampling {
 // In [0, 1), and a function of its arguments alone.
 double uniform(std::uint64_t seed, int step);
 
-// The token at which the cumulative probability, in the order of the ids, passes `uniform`. A token
-// that is not allowed has a `logp` of −∞; if all have, so has the result.
-Candidate draw(const Sampling& sampling, std::span<const float> logp, double uniform);
+// The token at which the cumulative weight, in the order of the ids, passes `uniform`. Weights are
+// in proportion to the probabilities at the temperature, and one is positive. A token that is not
+// allowed has a `logp` of −∞, and no weight.
+Candidate draw(const Sampling& sampling, std::span<const float> logp,
+               std::span<const float> weights, double uniform);
 
 }  // namespace s2s
