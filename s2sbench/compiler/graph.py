@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from s2sbench.compiler.sizes import Shape, Size, by_source, by_step, never_negative
+from s2sbench.compiler.sizes import Shape, Size, at, by_source, by_step, never_negative
 
 
 class UnsupportedError(Exception):
@@ -84,6 +84,13 @@ class View:
             return self.offset if isinstance(self.offset, int) and not any(self.strides) else None
         array = self.value.array
         return array.item() if isinstance(array, np.ndarray) and array.size == 1 else None
+
+    @property
+    def reach(self) -> tuple[Size, Size]:
+        """The lowest and the highest place that it reads."""
+        spans = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        back, ahead = (sum((span for span in spans if sign * at(span) > 0), 0) for sign in (-1, 1))
+        return self.offset + back, self.offset + ahead
 
     def moved(
         self, shape: Sequence[Size], strides: Sequence[Size], by: Size = 0, limits: Iterable[Size] = ()

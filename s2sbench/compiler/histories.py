@@ -105,7 +105,9 @@ def _by_slab(op: Op, value: Value, growing: set[Value]) -> bool:
 
 def _by_key(view: View, axis: int) -> View:
     """One query's share of a product whose keys are on `axis`."""
-    shape = [1 if by_step(extent) and own != axis % view.rank else extent for own, extent in enumerate(view.shape)]
+    shape = [
+        1 if by_step(extent) and own != axis % view.rank else extent for own, extent in enumerate(view.shape)
+    ]
     return view.moved(shape, view.strides)
 
 
@@ -243,7 +245,9 @@ class _Rewrite:
         if ref is None or ref.value not in self._newest:
             return ref
         moved = replace(ref, offset=ref.offset - T * _pitch(ref.value))
-        return _one_step(moved).of(self._newest[ref.value]) if _in_first_slab(moved, _pitch(ref.value)) else ref
+        return (
+            _one_step(moved).of(self._newest[ref.value]) if _in_first_slab(moved, _pitch(ref.value)) else ref
+        )
 
     def __call__(self, old: Value, value: Value) -> Value:
         if not value.ops:

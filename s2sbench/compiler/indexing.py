@@ -64,9 +64,7 @@ def pick(table: View, index: View) -> View:
     """table[…, index[…]], where the index broadcasts to all axes of the table but the last."""
     index, entries, step = broadcast(index, table.shape[:-1]), table.shape[-1], table.strides[-1]
     if index.value is NUMBERS:
-        reach = [(extent - 1) * stride for extent, stride in zip(index.shape, index.strides, strict=True)]
-        lowest = index.offset + sum((own for own in reach if at(own) < 0), 0)
-        highest = index.offset + sum((own for own in reach if at(own) > 0), 0)
+        lowest, highest = index.reach
         strides = [own + more * step for own, more in zip(table.strides, index.strides, strict=False)]
         return table.moved(index.shape, strides, index.offset * step, [lowest, entries - 1 - highest])
     out = laid_out(SELF, index.shape)

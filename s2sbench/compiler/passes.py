@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from s2sbench.compiler.graph import Graph, Op, Value, View
+from s2sbench.compiler.graph import Graph, Op, Value
 from s2sbench.compiler.histories import keep_histories
-from s2sbench.compiler.sizes import Size, at
+from s2sbench.compiler.sizes import at
 from s2sbench.compiler.views import insert_axis
 
 _PANEL = 64  # The engine adds to a product only where its columns fill whole panels.
@@ -65,19 +65,13 @@ def fuse_products(graph: Graph) -> Graph:
     return graph.rewritten(rule)
 
 
-def _highest(view: View) -> Size:
-    """The last place that it reads."""
-    reaches = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
-    return view.offset + sum((reach for reach in reaches if at(reach) > 0), 0)
-
-
 def drop_unread_outputs(graph: Graph) -> Graph:
     """A recurrent layer need not write each step's h where only its last state is read."""
     readers = graph.readers()
 
     def rule(old: Value, value: Value) -> Value:
         if value.ops and (op := value.ops[0]).kind == "recurrent" and (outputs := op.refs[2]):
-            ends = [_highest(view) for _, view in readers[old]]
+            ends = [view.reach[1] for _, view in readers[old]]
             if all(isinstance(end, int) and end < at(outputs.offset) for end in ends):
                 shorter = replace(op, refs=(*op.refs[:2], None, *op.refs[3:]))
                 return replace(value, size=outputs.offset, ops=(shorter,))

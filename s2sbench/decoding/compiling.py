@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from s2sbench import scripting
+from s2sbench.compiler.branches import CHECKED
 from s2sbench.compiler.graph import UnsupportedError
 from s2sbench.compiler.model import compile_model
 from s2sbench.data.batches import Sentences
@@ -24,7 +25,7 @@ from s2sbench.store.programs import Program
 
 # The lengths of sources, and that of their targets. The shortest, where code often has special cases, are not
 # among those that are traced. The long ones are left out where the model itself cannot take them.
-_SHORT, _LONG = ((0, 1, 2, 3, 5, 8, 9, 11, 12), 8), ((16, 20, 32), 33)
+_SHORT, _LONG = ((*range(CHECKED[0] + 1), 5, 8, 9, 11, 12), CHECKED[1] + 1), ((16, 20, 32), 33)
 _TOLERANCE = 1e-3  # Of a token's log-probability, and a thousandth of that for each unit of its size.
 _NUDGES = 4  # One alone may happen to miss the direction that a chaotic recurrence amplifies.
 
