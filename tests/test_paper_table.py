@@ -78,6 +78,11 @@ def test_the_caption_states_seeds_tuning_test_and_signature():
     assert "No significance test" in Results.read(RUN.with_name("format-1")).to_latex()
 
 
+def test_the_caption_calls_the_data_by_its_label(tmp_path):
+    results = compared(tmp_path, {"base": 0.3, "good": 0.05})
+    assert "Results on Nouns (60 " in results.to_markdown(labels={results["data"]["name"]: "Nouns"})
+
+
 def test_unknown_choices_are_refused():
     for choices in ({"columns": "blue"}, {"rows": "mien"}, {"labels": {"mien": "x"}}):
         with pytest.raises(UsageError, match="Did you mean"):

@@ -31,7 +31,7 @@ Config = Annotated[Path | None, typer.Option(help="A TOML file of settings; flag
 Encoding = Annotated[str | None, typer.Option(help="The input's encoding. Default: UTF-8.")]
 
 
-def _parameter(name: str, panel: str, several: bool) -> inspect.Parameter:
+def _parameter(name: str, panel: str, several: bool, own_help: str | None) -> inspect.Parameter:
     field = settings.FIELDS[name]
     kind, text, flag = required_type(field.type), field.metadata["help"], settings.flag(name)
     metavar = None
@@ -48,18 +48,23 @@ def _parameter(name: str, panel: str, several: bool) -> inspect.Parameter:
     elif field.default:
         text += f" Default: {field.default[0] if isinstance(field.default, tuple) else field.default}."
     flag = f"{flag}/--no-{flag[2:]}" if kind is bool and field.default is None else flag
-    option = typer.Option(None, flag, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+    option = typer.Option(
+        None, flag, help=own_help or text, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None)
 
 
-def with_settings(names: Iterable[str], several: bool = False) -> Callable[[Command], Command]:
-    """Gives a command that takes `**settings` a flag for each of these. With `several`, files may repeat."""
+def with_settings(names: Iterable[str], several: bool = False, **helps: str) -> Callable[[Command], Command]:
+    """Gives a command that takes `**settings` a flag for each of these. With `several`, files may repeat.
+
+    `helps` are for the flags that mean something else than in `run`.
+    """
     wanted = set(names)
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
         flags = [
-            _parameter(f.name, panel, several)
+            _parameter(f.name, panel, several, helps.get(f.name))
             for panel, group in settings.GROUPS.items()
             for f in fields(group)
             if f.name in wanted

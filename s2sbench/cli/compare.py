@@ -34,7 +34,14 @@ def _show_table(runs: list["Results"], kind: str | None, asked: dict[str, Any]) 
         write_lines([export(compare(*runs, **asked)).rstrip("\n")])
 
 
-@with_settings(COMPARISON_SETTINGS, several=True)
+@with_settings(
+    COMPARISON_SETTINGS,
+    several=True,
+    task="With no run: the task or suite whose test split the outputs are of.",
+    test="With no run: the test pairs that the outputs are of.",
+    baseline="The row that the others are set against.",
+    out="A folder for results.json and report.html. Default: none is written.",
+)
 def command(
     runs: Annotated[
         list[Path] | None, typer.Argument(metavar="[RUN]...", help="Runs' folders, or their results.json.")

@@ -7,6 +7,7 @@ from rich.console import Console
 
 from s2sbench.report.terminal import plain, table
 from s2sbench.report.wording import compact, half_width
+from s2sbench.store.records import Interval
 
 _HEADER = (
     "sent.\n/s", "ratio", "tokens\n/s", "ms\nmed.", "ms\np95", "FLOPs\n/sent.", "GFLOP\n/s", "% as\nfp32",
@@ -17,12 +18,18 @@ def _name(setup: dict[str, Any]) -> str:
     return f"{setup['backend']} {setup['precision']} /{setup['threads']}"
 
 
+def _ratio(ratio: Interval) -> str:
+    """Few rounds give an interval of many times the ratio, which ± cannot show."""
+    spread = half_width(ratio)
+    return f"{ratio['mean']:.2f}" + (f"±{spread:.2f}" if spread < ratio["mean"] else ", noisy")
+
+
 def _row(row: dict[str, Any], setup: dict[str, Any]) -> list[str]:
     ratio, latency = row["ratio"], row["latency_seconds"]
     return [
         _name(setup),
         compact(row["sentences_per_second"]["mean"]),
-        f"{ratio['mean']:.2f}" + (f"±{half_width(ratio):.2f}" if row["setup"] else ""),
+        _ratio(ratio) if row["setup"] else f"{ratio['mean']:.2f}",
         compact(row["tokens_per_second"]),
         *(compact(1000 * latency[key]) for key in ("median", "p95")),
         *(compact(row[key]) if row[key] else "" for key in ("flops_per_sentence", "gflops_per_second")),

@@ -97,11 +97,12 @@ def caption(
     runs: Sequence[Results],
     labels: dict[str, str],
     baseline: str,
+    data: str,
     metrics: Sequence[str],
     intervals: bool,
 ) -> str:
     """`runs` are those of a suite, or the results themselves. `labels` are of the variants that are shown."""
-    subject = f"Results on {results['data']['name']}"
+    subject = f"Results on {data}"
     if results["runs"]:
         subject = f"Results in {METRICS[results['metric']].heading} on {len(runs)} data sets"
     sentences = [

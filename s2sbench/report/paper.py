@@ -141,7 +141,8 @@ def paper_table(results: Results, choices: Choices) -> PaperTable:
     chosen = _as_list(choices.columns) or _usual_columns(results, columns)
     if strangers := [name for name in chosen if name not in columns]:
         raise unknown("column", strangers[0], columns)
-    if strangers := [name for name in choices.labels if name not in (*every, *columns, "variant")]:
+    data = results["data"]["name"]
+    if strangers := [name for name in choices.labels if name not in (*every, *columns, "variant", data)]:
         raise unknown("row or column to label", strangers[0], [*every, *columns])
 
     def label(name: str, usual: str) -> str:
@@ -155,6 +156,7 @@ def paper_table(results: Results, choices: Choices) -> PaperTable:
         list(runs.values()) or [results],
         {name: label(name, name) for name in variants},
         label(results["baseline"], results["baseline"]),
+        label(data, data),
         [metric for metric in dict.fromkeys(column.metric for column in shown) if metric],
         any(cell.interval for column in shown for cell in column.cells),
     )

@@ -78,16 +78,12 @@ def _has_page(results: Results) -> bool:
 
 
 def _show_folder(results: Results, console: Console) -> None:
-    if "compared" in results:
-        if _has_page(results):
-            console.print(
-                "", plain(f"results.json and report.html are in {results.folder}"), sep="\n", soft_wrap=True
-            )
-        return
-    console.print(
-        "", plain(f"Models, results.json and report.html are in {results.folder}"), sep="\n", soft_wrap=True
-    )
-    for variant in () if results["runs"] else results.variants:
+    models = [] if "compared" in results or results["runs"] else results.variants
+    if _has_page(results) or "compared" not in results:
+        inside = any(not variant["seeds"][0]["model"].startswith("..") for variant in models)
+        text = f"{'Models, ' * inside}results.json and report.html are in {results.folder}"
+        console.print("", plain(text), sep="\n", soft_wrap=True)
+    for variant in models:
         if "~" in (directory := Path(variant["seeds"][0]["model"]).parent.name):
             console.print(
                 plain(f"{variant['name']} is in {directory}, beside its earlier models"), soft_wrap=True

@@ -75,7 +75,8 @@ def _learning(learning: Learning) -> str:
 def verdict(results: Results, comparison: Comparison) -> str:
     variant, against = comparison["variant"], comparison["against"]
     subject = variant if against == results["baseline"] else f"{variant} against {against}"
-    subject = f"{comparison['added']} on top of {against}" if comparison["added"] else subject
+    if comparison["added"] not in ("", variant):
+        subject = f"{comparison['added']} on top of {against}"
     findings = _score(results["metric"], comparison) + _learning(comparison["learning"])
     return f"{subject}: {findings}{_cost(results, comparison)}"
 
@@ -126,7 +127,8 @@ def _spell(settings: dict[str, Any]) -> str:
 def method(results: Results) -> str:
     text = "± is a 95% interval." + ignored(results)
     if results["speed"]:
-        text += " Decoding: {backend} on {device}, beam {beam}, {threads} threads.".format(**results["speed"])
+        text += " Decoding: {backend} on {device}, beam {beam}, ".format(**results["speed"])
+        text += f"{counted([results['speed']['threads']], 'thread')}."
     speeds = {v["name"]: v["decoding"] for v in results.variants if v["decoding"] and results["speed"]}
     elsewhere = [
         f"{name} on {own['backend']}"
