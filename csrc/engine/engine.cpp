@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 // More rows push a step's operands out of the cache; fewer leave it waiting for weights.
-constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 32, kFewestRowsToPart = 64;
+constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 32;
 // An encoder may hold a whole batch's activations at once.
 constexpr int kMostSourceTokens = 4096;
 
@@ -144,9 +144,10 @@ class Engine::Worker {
       for (int m = 0; m < members(); ++m)
         lane_.steppers[m].compute(team_, rows, part, exact || batch.exact, interrupt_);
     };
-    // In two parts, a sixth of the rows are spared. But the weights are read twice, and siblings in
-    // a recurrent model no longer share their parent's products.
-    const bool in_parts = rows.size() >= kFewestRowsToPart && !recurrent_;
+    // Computed as the head asks for them, a quarter of a beam's rows are spared. But the weights
+    // are read more often, and siblings in a recurrent model no longer share their parent's
+    // products.
+    const bool in_parts = decoding.question().thresholds && !recurrent_;
     if (!in_parts) {
       lane_.all_rows.resize(rows.size());
       std::iota(lane_.all_rows.begin(), lane_.all_rows.end(), 0);

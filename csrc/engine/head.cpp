@@ -45,43 +45,38 @@ std::span<const Candidate> Head::answer(const Team& team, std::span<const int> s
   thresholds_ = question.thresholds;
   const bool screened = !exact && worth_screening(question);
   bind(team, !screened);
-  // Each sentence's best row goes ahead, since its answer often makes the others needless.
-  queue_.clear();
-  queue_rows(request, true);
-  if (compute) {
-    compute(queue_);
-    answer_queue(request, !screened);
-    queue_.clear();
-  }
-  queue_rows(request, false);
-  if (compute) compute(queue_);
-  answer_queue(request, !screened);
+  queue_rows(sentences);
+  answer_queue(request, !screened, compute);
 
-  queue_.clear();
-  for (const bool leading : {true, false}) queue_rows(request, leading);
   std::erase_if(queue_, [&](int row) { return !failed_[row]; });
   team.leader().work.fallback_rows += queue_.size();
-  answer_queue(request, true);
+  answer_queue(request, true, {});
   team.leader().work.rows += count;
   return {answers_.data(), count * question.k};
 }
 
-// Appends each sentence's best row, or else the others.
-void Head::queue_rows(const Request& request, bool leading) {
-  const auto sentences = request.sentences;
-  for (int row = 0; row < int(sentences.size()); ++row)
-    if (leading == (row == 0 || !thresholds_ || sentences[row] != sentences[row - 1]) &&
-        needed(row) <= 0)
-      queue_.push_back(row);
+// All the sentences' best rows, then their second best, and so on: an answer often makes the worse
+// rows of its sentence needless.
+void Head::queue_rows(std::span<const int> sentences) {
+  const int count = int(sentences.size());
+  queue_.clear();
+  for (int row = 0; row < count; ++row)
+    if (row == 0 || !thresholds_ || sentences[row] != sentences[row - 1]) queue_.push_back(row);
+  for (std::size_t i = 0; thresholds_ && i < queue_.size(); ++i)
+    if (const int next = queue_[i] + 1; next < count && sentences[next] == sentences[next - 1])
+      queue_.push_back(next);
 }
 
 // In passes of even size. A row that is below its threshold already is not even projected.
-void Head::answer_queue(const Request& request, bool exact) {
+void Head::answer_queue(const Request& request, bool exact, const Compute& compute) {
   for (auto row = queue_.begin(); row != queue_.end();) {
     const std::size_t left = queue_.end() - row, passes = (left + kRowsPerPass - 1) / kRowsPerPass;
     for (pass_.clear(); row != queue_.end() && pass_.size() * passes < left; ++row)
       if (needed(*row) <= 0) pass_.push_back(*row);
-    if (!pass_.empty()) answer_pass(request, exact);
+    if (pass_.empty()) continue;
+    std::ranges::sort(pass_);
+    if (compute) compute(pass_);
+    answer_pass(request, exact);
   }
 }
 
@@ -89,7 +84,6 @@ void Head::answer_queue(const Request& request, bool exact) {
 void Head::answer_pass(const Request& request, bool exact) {
   const auto& [team, sentences, question] = request;
   const int count = int(pass_.size());
-  std::ranges::sort(pass_);
   starts_.clear();
   for (int slot = 0; slot < count; ++slot)
     if (slot == 0 || !thresholds_ || sentences[pass_[slot]] != sentences[pass_[slot - 1]])

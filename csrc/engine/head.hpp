@@ -30,8 +30,8 @@ class Head {
 
   bool worth_screening(const Question& question) const;
   void bind(const Team& team, bool exact);
-  void queue_rows(const Request& request, bool leading);
-  void answer_queue(const Request& request, bool exact);
+  void queue_rows(std::span<const int> sentences);
+  void answer_queue(const Request& request, bool exact, const Compute& compute);
   void answer_pass(const Request& request, bool exact);
   bool answer_slot(const Request& request, Scratch& scratch, int slot);
   float needed(int row) const;

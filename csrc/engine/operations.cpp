@@ -54,16 +54,29 @@ void scatter(const Task& task, int begin, int end) {
 
 // Kind::dots and Kind::blend. The kernels take b as a list of lines, so a history is read in place.
 void contract(const Task& task, int begin, int end, Scratch& scratch) {
+  constexpr int kLinesAhead = 8;
+  constexpr std::int64_t kWidthAhead = 512;
   const bool dots = task.op.kind == Kind::dots;
   const int across = dots ? -2 : -1, b = task.op.refs[2].value;
   const bool history = task.frame.program->values[b].storage == Storage::history;
   const auto kernel = dots ? task.kernels.dots : task.kernels.blend;
   task.each<3>(begin, end, [&](const Item& item, const Geometry& g, const auto& starts) {
+    const auto line_of = [&](const Item& owner, std::ptrdiff_t i) -> const float* {
+      return history ? task.frame.places[b][task.frame.ancestors(owner)[i]]
+                     : task.frame.place(b, owner) + i * g.stride(2, across);
+    };
     const float** lines = scratch.lines.reserve(g.extent(across));
     const float* origin = task.frame.place(b, item);
     for (std::ptrdiff_t i = 0; i < g.extent(across); ++i)
-      lines[i] = history ? task.frame.places[b][task.frame.ancestors(item)[i]]
-                         : origin + i * g.stride(2, across);
+      lines[i] = history ? line_of(item, i) : origin + i * g.stride(2, across);
+    // Since the last step, weights have pushed the next item's keys out of the near caches.
+    const Item& next = &item == &task.items[end - 1] ? item : (&item)[1];
+    const int ahead = next.length == item.length ? std::min(g.extent(across), kLinesAhead) : 0;
+    const auto width = std::min(std::int64_t(g.extent(-3)) * g.stride(2, -3), kWidthAhead);
+    for (int i = 0; i < ahead; ++i)
+      if (const float* line = line_of(next, i); line != lines[i])
+        for (std::ptrdiff_t at = 0; at < width; at += kLanes)
+          __builtin_prefetch(line + (starts[2] - origin) + at, 0, 2);
     sweep(g, 3, starts, [&](const auto& places) {
       kernel({g.extent(-3),
               g.extent(-2),
