@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-SIZES = {"usual": (30_000, 5_000, 3), "large": (300_000, 50_000, 3), "rows": (30_000, 5_000, 30)}
+SIZES = {"usual": (30_000, 5_000, 2), "large": (300_000, 50_000, 2), "rows": (30_000, 5_000, 30)}
 MODEL, SOURCES, TARGETS = "run/baseline/seed-0", "run/test.source.txt", "run/test.reference.txt"
 TRAINING = "--train pairs.tsv --embed 64 --hidden 64 --layers 1 --epochs 0.2 --seeds 1 --no-tune --out run"
 OF_A_RUN = {

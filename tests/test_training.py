@@ -240,3 +240,13 @@ def test_a_stored_model_must_get_its_validation_loss_back(pairs_file, tmp_path):
 def test_a_job_refuses_to_run_on_other_toolkit_code(pairs_file, tmp_path):
     with pytest.raises(UsageError, match="own code differs"):
         replace(job_for(pairs_file), toolkit="other").run(tmp_path, "cpu", ignore)
+
+
+def test_a_large_validation_split_is_thinned_by_source(pairs_file):
+    valid = [(f"{i}", target) for target in ("1", "2") for i in range(9000)]
+    job = job_for(pairs_file)
+    references = replace(job, valid=valid).references()
+    assert (len(references.sources), references.sources[0]) == (3000, "0")
+    assert int(references.sources[-1]) > 8990
+    assert all(list(targets) == ["1", "2"] for targets in references.targets)
+    assert len(job.references().sources) == len(dict(job.valid))

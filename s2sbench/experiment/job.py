@@ -21,6 +21,7 @@ from s2sbench.experiment.initial import InitialModel
 from s2sbench.measure.accuracy import References, scores
 from s2sbench.measure.learning import CURVE_POINTS
 from s2sbench.measure.quality import check_reproduces, decode, forced_scores, scores_alike
+from s2sbench.measure.spacing import thinned
 from s2sbench.models.seq2seq import build_model, restore_model, weights_of
 from s2sbench.settings import TrainSettings
 from s2sbench.store import files, programs
@@ -36,6 +37,8 @@ from s2sbench.training.gradients import Gradients
 from s2sbench.training.step import TrainingStep
 from s2sbench.training.trainer import Trainer
 
+#: Sources. Twenty validations on many more would take as long as the training, and tell little more.
+MOST_VALIDATED = 3000
 #: The toolkit's code that decides a model's weights.
 _TRAINING_CODE = (
     "training/*.py",
@@ -109,6 +112,11 @@ class Job:
     def first_epoch(self) -> list[Indices]:
         return epoch_batches(self.sizes(), self.settings.batch_size, self.settings.bucket, self.seed, 0)
 
+    def references(self) -> References:
+        """What it is validated on: of a large split, evenly spaced sources with all their targets."""
+        kept = set(thinned(list(dict(self.valid)), MOST_VALIDATED))
+        return References([pair for pair in self.valid if pair[0] in kept], self.config.target.tokenizer)
+
     def _translator(self, member: Member, device: str) -> Translator:
         """The program of the last validation reads the new weights, and serves again if it still agrees.
 
@@ -138,7 +146,7 @@ class Job:
         report(share, status)
 
     def trainer(self, step: TrainingStep, directory: Path, report: Report, leads: bool = True) -> Trainer:
-        references = References(self.valid, self.config.target.tokenizer)
+        references = self.references()
         member = Member(self.config, {}, self.config.variant.transform(), step.model)
 
         def validate() -> dict[str, float]:
@@ -156,7 +164,7 @@ class Job:
         save_model(directory, self.config, weights_of(step.model))
         member = open_member(directory, self.config.variant.plugins)
         member.module = restore_model(member.config, member.weights).to(step.device)
-        check_reproduces(member, References(self.valid, self.config.target.tokenizer), loss)
+        check_reproduces(member, self.references(), loss)
         store_program(member, directory)
 
     def _finish(self, step: TrainingStep, history: History, directory: Path) -> None:
