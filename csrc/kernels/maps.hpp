@@ -16,6 +16,15 @@ S2S_INLINE Floats erf(Floats x) {
   return xsimd::copysign(1.f - p * t * decay(x * x), x);
 }
 
+// Lane by lane, since the error of exp(b × log a) grows with the result. Squares never come here.
+S2S_INLINE Floats power(Floats a, Floats b) {
+  float bases[kWidth], exponents[kWidth];
+  a.store_unaligned(bases);
+  b.store_unaligned(exponents);
+  for (int i = 0; i < kWidth; ++i) bases[i] = __builtin_powf(bases[i], exponents[i]);
+  return load(bases);
+}
+
 S2S_INLINE Floats truth(xsimd::batch_bool<float> holds) {
   return xsimd::select(holds, Floats(1.f), Floats(0.f));
 }
@@ -103,8 +112,7 @@ void map(Map function, const Block& block) {
     case Map::min:
       return apply<1, 2>(block, [](F a, F b) { return xsimd::min(a, b); });
     case Map::pow:
-      return apply<1, 2>(
-          block, [](F a, F b) { return xsimd::select(b == 0.f, F(1.f), xsimd::pow(a, b)); });
+      return apply<1, 2>(block, [](F a, F b) { return power(a, b); });
     case Map::eq:
       return apply<1, 2>(block, [](F a, F b) { return truth(a == b); });
     case Map::lt:

@@ -83,9 +83,6 @@ void check_map(const Kernels& kernels, int rows, int n, Grid out, Grid a, Grid b
     kernels.map(Map(f), {rows, n, 0, {out.strip(), a.strip(), b.strip(), c.strip()}});
     for (int r = 0; r < rows; ++r)
       for (int i = 0; i < n; ++i) {
-        // Where C has conventions for powers such as 1^∞ and (−∞)^½, the kernel gives NaN.
-        const bool infinite = std::isinf(a(r, i)) || std::isinf(b(r, i));
-        if (Map(f) == Map::pow && infinite && (a(r, i) < 0 || a(r, i) == 1)) continue;
         const double expected = mapped(Map(f), a(r, i), b(r, i), c(r, i));
         if (close(out(r, i), expected, 2e-6 * (1 + std::abs(expected)))) continue;
         const Note note("map " + std::to_string(f) + " of " + std::to_string(a(r, i)) + ", " +

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from s2sbench import Encoded, Encoder, Sizes
 from s2sbench.compiler.model import compile_model
 from s2sbench.data.batches import Sentences
 from s2sbench.data.tokenizers import Tokenizer
@@ -30,12 +31,26 @@ MODELS: dict[str, tuple[str, int, dict[str, Any]]] = {
     "wide": ("peeky", 1100, {"embed": 9, "hidden": 130, "layers": 2}),
     "gru": ("luong", 12, {"embed": 5, "hidden": 17, "cell": "gru"}),
     "rnn": ("bahdanau", 12, {"embed": 6, "hidden": 64, "cell": "rnn", "layers": 2}),
+    "relu": (f"{__file__}:Rectified", 12, {"embed": 6, "hidden": 19, "cell": "rnn"}),
     "pointer": ("bidirectional+pointer", 23, {"embed": 7, "hidden": 10}),
     "monotonic": ("monotonic", 12, {"embed": 7, "hidden": 9}),
     "transformer": ("transformer", 12, {"embed": 16, "hidden": 16, "layers": 2}),
 }
 SOURCE_WORDS = 20
 LENGTHS = (0, 2), (1, 0), (3, 5), (3, 1), (9, 18), (19, 4)  # Of each source and its target.
+
+
+class Rectified(Encoder):
+    """No built-in has this cell. It is only ever given one source, so it need not mind padding."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(sizes.source_vocabulary, sizes.embed)
+        self.rnn = nn.RNN(sizes.embed, sizes.hidden, nonlinearity="relu", batch_first=True)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Encoded:
+        outputs, last = self.rnn(self.embedding(ids))
+        return Encoded([last.transpose(0, 1)], outputs, torch.arange(ids.size(1)) < lengths[:, None])
 
 
 def words(count: int) -> Vocabulary:
