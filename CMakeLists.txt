@@ -45,8 +45,14 @@ function(add_kernels name)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  add_kernels(neon)
-  add_kernels(neondot -march=armv8.2-a+dotprod)
+  # xsimd reaches NEON's intrinsics through function pointers. GCC inlines those only if it is free
+  # to choose the order, and given a few more turns.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    set(inlining -DXSIMD_INLINE_HPP -DXSIMD_INLINE=inline --param=early-inlining-insns=300
+                 --param=max-early-inliner-iterations=4)
+  endif()
+  add_kernels(neon ${inlining})
+  add_kernels(neondot -march=armv8.2-a+dotprod ${inlining})
 else()
   add_kernels(baseline)
   add_kernels(avx2 -mavx2 -mfma)
