@@ -86,7 +86,7 @@ void map(Map function, const Block& block) {
     case Map::log:
       return apply<1>(block, [](F x) { return xsimd::log(x); });
     case Map::sqrt:
-      return apply<1>(block, [](F x) { return xsimd::sqrt(x); });
+      return apply<1>(block, [](F x) { return square_root(x); });
     case Map::sin:
       return apply<1>(block, [](F x) { return xsimd::sin(x); });
     case Map::cos:
@@ -106,7 +106,7 @@ void map(Map function, const Block& block) {
     case Map::mul:
       return apply<1, 2>(block, [](F a, F b) { return a * b; });
     case Map::div:
-      return apply<1, 2>(block, [](F a, F b) { return a / b; });
+      return apply<1, 2>(block, [](F a, F b) { return quotient(a, b); });
     case Map::max:
       return apply<1, 2>(block, [](F a, F b) { return xsimd::max(a, b); });
     case Map::min:

@@ -125,6 +125,17 @@ S2S_INLINE void by_vectors(int n, Visit visit) {
   if (at < n) visit(at, n - at);
 }
 
+// Correctly rounded, as arithmetic on positions needs. For NEON, xsimd only refines an estimate.
+S2S_INLINE Floats quotient(Floats a, Floats b) { return a.data / b.data; }
+
+S2S_INLINE Floats square_root(Floats x) {
+#if defined(__aarch64__)
+  return vsqrtq_f32(x);
+#else
+  return xsimd::sqrt(x);
+#endif
+}
+
 S2S_INLINE Floats relu(Floats x) { return xsimd::select(x < 0.f, Floats(0.f), x); }
 
 // eˣ for |x| ≤ 87, to a relative 2e-7 × (1 + |x|).
