@@ -18,6 +18,7 @@ from s2sbench.data.batches import Sentences, epoch_batches
 from s2sbench.data.corpus import load_corpus
 from s2sbench.data.tokenizers import Tokenizer
 from s2sbench.data.vocabulary import Vocabulary
+from s2sbench.decoding.loading import open_member, store_program
 from s2sbench.measure.cold_start import peak_memory
 from s2sbench.measure.timing import seconds_of
 from s2sbench.plugins.variant import Variant
@@ -46,6 +47,7 @@ def make_model(folder: Path, vocabulary: int) -> None:
     weights["decoder.fc.weight"] *= 20
     weights["decoder.fc.bias"] -= 2 * np.log(np.arange(1, vocabulary + 5))
     save_model(folder, config, weights)
+    store_program(open_member(folder), folder)
 
 
 def decode(folder: Path, sentences: int, length: int, beam: int, precision: str) -> tuple[float, int, str]:

@@ -16,7 +16,8 @@ from s2sbench.models.seq2seq import count_parameters, sizes_of
 from s2sbench.settings import given
 
 BATCHES, ROUNDS, RATE = 4, 5, 1e-3
-G2P = {"task": "g2p-medium-fre", "layers": 1}
+# The defaults differ by optimiser, so the sizes are fixed here.
+G2P = {"task": "g2p-medium-fre", "layers": 1, "hidden": 192, "batch_size": 128, "bucket": 100}
 TATOEBA = {"task": "tatoeba-fra", "batch_size": 128}
 MODELS = {
     "bidirectional+bahdanau": (plain.Bidirectional, plain.Bahdanau, G2P),
