@@ -80,3 +80,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_readmes_plugin_passes_its_check_and_compiles(tmp_path):
+    (plugin,) = [block for block in blocks("README.md", "python") if block.startswith("# idea.py")]
+    (tmp_path / "idea.py").write_text(plugin)
+    assert "ok   compiles" in cli("plugins", "check", f"{tmp_path}/idea.py:Gated")[0]
