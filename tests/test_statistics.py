@@ -213,3 +213,14 @@ def test_a_variance_that_is_known_gives_a_normal_interval():
     found = Uncertain(0.6, (Variance(0.09, np.inf, "tuning"),))
     assert found.interval()["high"] == pytest.approx(0.6 + 1.959964 * 0.3)
     assert found.p() == pytest.approx(0.0455, abs=1e-4)
+
+
+def test_a_lead_that_equal_variants_have_shown_excuses_no_difference_in_rate():
+    def tuned(*losses):
+        return {
+            "trials": [{"learning_rate": 2**k, "score": 0, "loss": loss} for k, loss in enumerate(losses)]
+        }
+
+    behind = tuned(0.393, 0.257, 0.18, 0.184, 0.59)  # This and the next are one model, under two seeds.
+    assert not verdicts._ahead_at_every_rate(tuned(0.38, 0.256, 0.167, 0.156, 0.481), behind)
+    assert verdicts._ahead_at_every_rate(tuned(0.38, 0.22, 0.12, 0.1, 0.2), behind)

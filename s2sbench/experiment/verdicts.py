@@ -18,7 +18,7 @@ from s2sbench.store.statistics import read_statistics
 # Trials are noisy, so equal variants may get different rates, and then all their seeds differ alike.
 # Doubling the rate may nearly halve the steps needed, which two of these standard deviations cover.
 _PER_DOUBLING = 0.3
-_CLEAR_LEAD = 0.95  # Of the other's loss. Equal variants' trials differ by a few per cent, either way.
+_CLEAR_LEAD = 0.9  # Of the other's loss. Equal variants' trials have differed by a median of 7%.
 #: With a run's name, it is a part of each of that run's rows in a comparison, unless the run is the first.
 RUN_PART = "run="
 Parts = Mapping[str, Sequence[str] | None]  # By row. Those of another system are unknown.
