@@ -61,7 +61,9 @@ class Decoding:
     uniforms: list[float]
     k: int
     allow_eos: bool
+    plain: bool
     def __len__(self) -> int: ...
+    def write_rows(self, table: _Array, /) -> None: ...
     def advance(self, tokens: _Array, logp: _Array, /) -> None: ...
 
 class BeamSearch(Decoding):

@@ -6,6 +6,7 @@ storages, without the Python that issued them. Recurrent weights move on `.to()`
 
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor, nn
@@ -110,6 +111,8 @@ def install(monkeypatch):
         "graph_pool_handle": object,
         "Stream": lambda device: object(),
         "stream": nullcontext,
+        "current_stream": lambda device: None,
+        "Event": lambda: SimpleNamespace(record=lambda stream: None, synchronize=lambda: None),
         "device": nullcontext,
         "get_sync_debug_mode": lambda: 0,
         "set_sync_debug_mode": lambda mode: None,

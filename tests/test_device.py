@@ -4,17 +4,18 @@ import importlib.util
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 import s2sbench
 from s2sbench import UsageError, scripting
-from s2sbench.decoding import topk
+from s2sbench.decoding import head, topk
 from s2sbench.decoding.device import DeviceBackend
 from s2sbench.decoding.export import export
-from s2sbench.decoding.topk import TopK, top_k_in_torch
 from s2sbench.decoding.translator import Translator
 from s2sbench.graphs import replay
 from s2sbench.graphs.replay import padded_size
@@ -24,7 +25,7 @@ from tests.reference import assert_same
 from tests.support import ATTENTION, DECODERS, ROOT, SMALL, random_member, random_sources, translator
 
 card, device = gpu.card, gpu.device  # Fixtures.
-TOP_K_SHAPES = [(5, 5), (33, 2), (5000, 40)]
+TOP_K_SHAPES = [(3, 7, 5, 5), (70, 40, 133, 2), (3, 70, 1500, 40)]  # Rows, features, words and k.
 
 
 def on_device(device, *variants, backend="eager", **sizes):
@@ -131,7 +132,7 @@ def test_graphs_are_bounded_in_number(card, monkeypatch):
     model, expected = on_device("cpu", "peeky")
     for count in (1, 2, 5, 9) * 2:
         assert_decodes_alike(model, expected, count)
-    assert 1 < len(card.graphs) <= 8
+    assert 2 < len(card.graphs) <= 8 + 1  # One more keeps their pool.
 
 
 def test_running_out_of_gpu_memory_says_what_to_change(card, monkeypatch):
@@ -149,24 +150,30 @@ def test_an_absent_gpu_says_what_to_change(trained):
         s2sbench.load(trained.model("baseline"), device="cuda:99")
 
 
-def check_top_k(function, device):
-    for vocabulary, k in TOP_K_SHAPES:
-        logits = torch.randint(-20, 20, (3, vocabulary), generator=torch.Generator().manual_seed(0)) / 2.0
-        logits[0, 4] = -torch.inf
-        for allow_eos in (True, False):
-            logp = logits.double().log_softmax(1).numpy()
-            logp[:, [0, 2] if allow_eos else [0, 2, 3]] = -np.inf
-            wanted = np.argsort(-logp, kind="stable")[:, :k]
-            tokens, values = (part.cpu().numpy() for part in function(logits.to(device), k, allow_eos))
-            np.testing.assert_allclose(values, np.take_along_axis(logp, wanted, 1), atol=1e-5)
-            assert (tokens == wanted)[np.isfinite(values)].all()
+def check_top_k(kernel, device):
+    """Small whole numbers make the products exact, and ties many."""
+    draw = partial(torch.randint, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
+    for rows, width, vocabulary, k in TOP_K_SHAPES:
+        layer, x = nn.Linear(width, vocabulary, bias=k > 2).requires_grad_(False), draw(-1, 2, (rows, width))
+        for parameter in layer.parameters():
+            parameter.copy_(draw(-2, 3, parameter.shape) / 2)
+        logits = layer(x)
+        masked = logits.index_fill(1, torch.tensor([4]), -torch.inf)
+        for fc, features, scores in [(layer, x, logits), (nn.Identity(), masked, masked)]:
+            own = head.Head([fc.to(device)], kernel)
+            for allow_eos in (True, False):
+                logp = scores.double().log_softmax(1).numpy()
+                logp[:, [0, 2] if allow_eos else [0, 2, 3]] = -np.inf
+                wanted = np.argsort(-logp, kind="stable")[:, :k]
+                tokens, values = own.top_k([features.to(device)], k, allow_eos).cpu().numpy()
+                np.testing.assert_allclose(values, np.take_along_axis(logp, wanted, 1), atol=1e-5)
+                assert (tokens == wanted)[np.isfinite(values)].all()
+            assert own.failure == ""
 
 
 def test_top_k_with_ties_and_banned_tokens(device):
-    check_top_k(top_k_in_torch, device)
-    top_k = TopK(topk.kernel_for(torch.device(device)) or top_k_in_torch)
-    check_top_k(top_k, device)
-    assert top_k.failure == ""
+    check_top_k(None, device)
+    check_top_k(head.kernel_for(torch.device(device)), device)
 
 
 def without_a_compiler(*_):
@@ -174,9 +181,9 @@ def without_a_compiler(*_):
 
 
 def spoiling(tokens=lambda tokens: tokens, logp=lambda logp: logp):
-    def kernel(*question):
-        found = top_k_in_torch(*question)
-        return tokens(found[0]), logp(found[1])
+    def kernel(x, layer, *question):
+        found = topk.top_k_in_torch(layer(x), *question)
+        return topk.packed(tokens(found[0]), logp(found[1]))
 
     return kernel
 
@@ -192,7 +199,7 @@ def spoiling(tokens=lambda tokens: tokens, logp=lambda logp: logp):
 )
 def test_a_kernel_that_fails_is_tried_once(card, monkeypatch, kernel, reason):
     tries = []
-    monkeypatch.setattr(topk, "kernel_for", lambda _: lambda *question: tries.append(1) or kernel(*question))
+    monkeypatch.setattr(head, "kernel_for", lambda _: lambda *question: tries.append(1) or kernel(*question))
     model, expected = on_device("cpu", "standard")
     assert_decodes_alike(model, expected)
     assert len(tries) == 1
@@ -201,9 +208,9 @@ def test_a_kernel_that_fails_is_tried_once(card, monkeypatch, kernel, reason):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
-def test_the_triton_kernel_under_its_interpreter():
-    code = "from s2sbench.decoding.topk_kernel import *; from tests.test_device import *\n"
-    code += "check_top_k(top_k := TopK(top_k_in_triton), 'cpu'); assert not top_k.failure, top_k.failure"
+def test_the_triton_kernels_under_its_interpreter():
+    code = "from s2sbench.decoding.head_kernels import *; from tests.test_device import *\n"
+    code += "check_top_k(top_k_in_triton, 'cpu')"
     subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
     )

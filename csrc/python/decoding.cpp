@@ -20,6 +20,19 @@ void advance(Decoding& decoding, const Array<int>& tokens, const Floats& logp) {
   decoding.advance(answers);
 }
 
+// Spare columns repeat the last row.
+void write_rows(const Decoding& decoding, py::array_t<std::int64_t, py::array::c_style> table) {
+  const Rows& rows = decoding.rows();
+  require(table.ndim() == 2 && table.shape(0) == 3 && table.shape(1) >= rows.size() &&
+              rows.size() > 0,
+          "expected room for each live row's parent, token and sentence");
+  std::int64_t* line = table.mutable_data();
+  for (const auto* values : {&rows.parents, &rows.tokens, &rows.sentences}) {
+    std::fill(std::ranges::copy(*values, line).out, line + table.shape(1), values->back());
+    line += table.shape(1);
+  }
+}
+
 }  // namespace
 
 void bind_decoding(py::module_& module) {
@@ -80,6 +93,9 @@ void bind_decoding(py::module_& module) {
                              [](const Decoding& decoding) { return decoding.question().sampling; })
       .def_property_readonly("uniforms",
                              [](const Decoding& decoding) { return decoding.question().uniforms; })
+      .def_property_readonly("plain",
+                             [](const Decoding& decoding) { return decoding.question().plain(); })
+      .def("write_rows", write_rows, py::arg("table").noconvert())
       .def("advance", advance);
 
   py::class_<BeamSearch, Decoding>(module, "BeamSearch")

@@ -22,6 +22,10 @@ struct Question {
   std::optional<Sampling> sampling;
   std::vector<double> uniforms;
 
+  bool plain() const {  // Whether k and allow_eos are all that it asks.
+    return !sampling && std::ranges::all_of(forced, [](int token) { return token == kFree; }) &&
+           std::ranges::all_of(banned, &Tokens::empty);
+  }
   int forced_token(int row) const { return forced.empty() ? kFree : forced[row]; }
   std::span<const int> banned_tokens(int row) const {
     return banned.empty() ? std::span<const int>() : banned[row];

@@ -1,76 +1,33 @@
 """Decoding on a GPU: torch's steps between turns of the C++ search, as graphs where those match."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
 from s2sbench import _core
 from s2sbench.data.vocabulary import BOS, UNK
-from s2sbench.decoding import topk
-from s2sbench.decoding.backend import Ids, Sources
-from s2sbench.decoding.stepping import TorchBackend, take_rows
+from s2sbench.decoding import head
+from s2sbench.decoding.backend import Sources
+from s2sbench.decoding.device_batches import Ensemble, GraphedBatch, PlainBatch, padded_rows
+from s2sbench.decoding.stepping import TORCH_SETTINGS, Decoding, TorchBackend
 from s2sbench.errors import UsageError
 from s2sbench.graphs.replay import Graphs, Outputs, padded_size, quiet_cuda
-from s2sbench.models import output
 from s2sbench.store.models import ModelConfig
 
 _NARROWEST = 8  # Of padded sources.
+_LANES = 2  # The host searches one batch while the GPU steps another.
 
 
 def _agree(found: Outputs, expected: Outputs) -> bool:
     pairs = zip(found, expected, strict=True)
     return all(torch.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True) for ours, theirs in pairs)
-
-
-class _MemberState:
-    """One member's graphs, and its tensors during a batch."""
-
-    def __init__(self, module: Any) -> None:
-        self.module, self.graphs = module, Graphs(module, _agree)
-        self.state: list[Tensor] = []
-        self.by_sentence: list[Tensor] = []  # The context, then the constants.
-        self._state_parts = 0  # How many of `_start`'s outputs are the state.
-
-    def start(self, source: Tensor, lengths: Tensor) -> None:
-        outputs = list(self.graphs.call(self._start, source, lengths))
-        self.state, self.by_sentence = outputs[: self._state_parts], outputs[self._state_parts :]
-
-    def step(self, parents: Tensor, tokens: Tensor, owners: Tensor) -> Tensor:
-        """Returns each row's logits."""
-        state = take_rows(self.state, parents)
-        logits, *self.state = self.graphs.call(self._step, tokens, owners, *state, *self.by_sentence)
-        if [part.shape for part in state] != [part.shape for part in self.state]:
-            self.graphs.give_up("the decoder's state changes shape from step to step")
-        return logits
-
-    def _start(self, source: Tensor, lengths: Tensor) -> Outputs:
-        state, constants = self.module.start(source, lengths)
-        self._state_parts = len(state)
-        return [*state, self.module.context(state, constants), *constants]
-
-    def _step(self, tokens: Tensor, owners: Tensor, *tensors: Tensor) -> Outputs:
-        state, (context, *constants) = list(tensors[: len(self.state)]), tensors[len(self.state) :]
-        features, state = self.module.decoder(tokens.unsqueeze(1), state, take_rows(constants, owners))
-        return [output.logits(self.module.decoder.fc, features[:, 0], context, owners), *state]
-
-    def check_padding(self) -> None:
-        """Graphs need spare rows and columns, which must leave a sentence's logits as they are."""
-        with self.graphs.attempt():
-            if not _agree([self._first_logits(2, _NARROWEST)], [self._first_logits(1, 1)]):
-                self.graphs.give_up("a padded batch's logits differed from a plain one's")
-
-    def _first_logits(self, rows: int, width: int) -> Tensor:
-        source = torch.zeros(rows, width, dtype=torch.int64, device=self.graphs.device)
-        source[:, 0] = UNK
-        zeros = source.new_zeros(rows)
-        self.start(source, zeros + 1)
-        return self.step(zeros, zeros + BOS, zeros)[0]
 
 
 @contextmanager
@@ -95,28 +52,34 @@ def _on(device: torch.device, module: Any) -> Any:
 
 
 class DeviceBackend(TorchBackend):
+    largest_batch = 1024  # This fills a GPU, and leaves the other lane some of a test set.
+
     def __init__(
         self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], device: str, threads: int
     ) -> None:
         super().__init__(name, modules, configs, threads)
         self.device = device
-        self._card = torch.empty(0, device=device).device  # With its index.
+        self._card = card = torch.empty(0, device=device).device  # With its index.
+        self._graphed: dict[Hashable, GraphedBatch] = {}
         with self.running(threads):
-            self.modules = [_on(self._card, module) for module in modules]
-            self._members = [_MemberState(module) for module in self.modules]
-            self._top_k = topk.TopK(topk.kernel_for(self._card))
-            for member in self._members:
-                member.check_padding()
+            self.modules = modules = [_on(card, module) for module in modules]
+            self._head = head.Head([module.decoder.fc for module in modules], head.kernel_for(card))
+            running = partial(self.running, threads)
+            self._model = Ensemble(modules, self._head, len(configs[0].target), card, running)
+            self._graphs = Graphs(modules[0] if len(modules) == 1 else nn.ModuleList(modules), _agree)
+            self._check_padding()
 
     @property
     def note(self) -> str:  # type: ignore[override]
-        failures = [("CUDA graphs", member.graphs.failure) for member in self._members]
-        failures.append(("the Triton kernel", self._top_k.failure))
-        return "; ".join(dict.fromkeys(f"decoded without {what}: {why}" for what, why in failures if why))
+        failures = ("CUDA graphs", self._graphs.failure), ("the Triton kernels", self._head.failure)
+        return "; ".join(f"decoded without {what}: {why}" for what, why in failures if why)
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:
-        with super().running(threads), self.turn, ExitStack() as stack, _without_tf32(), quiet_cuda():
+        # Tensors that last must be writable in later calls, whatever mode this one is made in.
+        with torch.inference_mode(False), super().running(threads), self.turn, ExitStack() as stack:
+            stack.enter_context(_without_tf32())
+            stack.enter_context(quiet_cuda())
             if self.device != "cpu":
                 stack.enter_context(torch.cuda.device(self._card))
             try:
@@ -126,49 +89,55 @@ class DeviceBackend(TorchBackend):
                     "the GPU is out of memory. Lower --batch-size or --beam, or use --device cpu."
                 ) from error
 
-    def drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
-        for index, sentences in enumerate(sources):
-            self._start(index, sentences)
-        while len(decoding):
-            tokens, logp = self._answer(decoding, self._logits(decoding))
-            logp = logp.cpu()
-            if logp.isnan().any():
-                raise UsageError("the model's logits are not finite")
-            decoding.advance(tokens.cpu().int().numpy(), logp.numpy())
+    def _check_padding(self) -> None:
+        """Graphs need spare rows and columns, which must leave a sentence's logits as they are."""
+        with self._graphs.attempt():
+            if not _agree([self._first_logits(2, _NARROWEST)], [self._first_logits(1, 1)]):
+                self._graphs.give_up("a padded batch's logits differed from a plain one's")
 
-    def _answer(self, decoding: _core.Decoding, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's candidates. The kernel answers only the plain question."""
-        k, forced, banned = min(decoding.k, logits.size(1)), decoding.forced, decoding.banned
-        if len(forced) and forced.min() >= 0:
-            found = logits.new_zeros(len(logits), 1, dtype=torch.int64), logits.new_zeros(len(logits), 1)
-        elif decoding.sampling:
-            logp = topk.allowed_logp(logits, decoding.allow_eos, banned)
-            found = topk.draw(logp, decoding.sampling, decoding.uniforms)
-        elif any(banned):
-            found = topk.best_of(topk.allowed_logp(logits, decoding.allow_eos, banned), k)
-        else:
-            found = self._top_k(logits, k, decoding.allow_eos)
-        if len(forced) and forced.max() >= 0:
-            return topk.force(*found, logits, torch.from_numpy(forced).to(self._card))
-        return found
+    def _first_logits(self, count: int, width: int) -> Tensor:
+        source, rows = torch.zeros(count, width, dtype=torch.int64), torch.tensor([[0], [BOS], [0]])
+        source[:, 0] = UNK
+        started = self._model.start([(source, source.new_ones(count))] * len(self.modules))
+        return self._head.logits(self._model.step(rows.repeat(1, count), *started)[0])[0]
 
-    def _start(self, index: int, sentences: Sequence[Ids]) -> None:
-        """For graphs, spare sentences repeat real ones."""
-        member, (source, lengths) = self._members[index], self.pad(index, sentences)
-        if not member.graphs.failure:
-            rows = torch.arange(padded_size(len(source)), device=self._card) % len(source)
-            spare = padded_size(max(_NARROWEST, source.size(1))) - source.size(1)
-            with member.graphs.attempt():
-                return member.start(functional.pad(source[rows], (0, spare)), lengths[rows])
-        return member.start(source, lengths)
+    def decode(
+        self,
+        sources: Sources,
+        batches: list[list[int]],
+        precision: str,
+        start: Callable[[list[int]], Decoding],
+    ) -> Iterator[tuple[list[int], Decoding]]:
+        def lane(index: int) -> Iterator[tuple[list[int], Decoding] | None]:
+            """Yields None wherever it would wait for the GPU."""
+            for rows in batches[index::_LANES]:
+                decoding = start(rows)
+                batch = self._start(index, [[member[i] for i in rows] for member in sources], decoding)
+                while count := len(decoding):
+                    batch.ask(decoding)
+                    yield None
+                    candidates = batch.answer()
+                    if np.isnan(logp := candidates[1, :count]).any():
+                        raise UsageError("the model's logits are not finite")
+                    decoding.advance(candidates[0, :count], logp)
+                yield rows, decoding
 
-    def _logits(self, decoding: _core.Decoding) -> Tensor:
-        """For graphs, spare rows repeat the last."""
-        rows = len(decoding)
-        spare = 0 if all(member.graphs.failure for member in self._members) else padded_size(rows) - rows
-        inputs = np.pad(
-            np.stack([decoding.parents, decoding.tokens, decoding.sentences]), [(0, 0), (0, spare)], "edge"
-        )
-        parents, tokens, owners = torch.from_numpy(inputs).to(self._card, torch.int64)
-        each = [member.step(parents, tokens, owners)[:rows] for member in self._members]
-        return each[0] if len(each) == 1 else output.mean_logp(each)
+        with TORCH_SETTINGS:  # Calls take turns, since all graphs share their scratch memory.
+            for turn in zip_longest(*map(lane, range(_LANES))):
+                yield from filter(None, turn)
+
+    def _start(self, lane: int, sources: Sources, decoding: _core.Decoding) -> PlainBatch:
+        padded = [self.padded(member, own) for member, own in enumerate(sources)]
+        if not self._graphs.failure:
+            sentences = padded_size(len(sources[0]), 1)
+            widths = tuple(padded_size(max(_NARROWEST, ids.shape[1])) for ids, _ in padded)
+            shape = sentences, widths, padded_rows(max(len(decoding), sentences * decoding.k))
+            with self._graphs.attempt():
+                if (lane, shape) not in self._graphed:
+                    self._graphed[lane, shape] = GraphedBatch(self._model, self._graphs, *shape)
+                (graphed := self._graphed[lane, shape]).start(padded)
+            if not self._graphs.failure:
+                return graphed
+        self._graphed.clear()
+        (plain := PlainBatch(self._model)).start(padded)
+        return plain

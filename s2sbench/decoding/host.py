@@ -1,6 +1,7 @@
 """Decoding torch modules on the CPU: torch runs the recurrence, C++ the output head and the search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from s2sbench import _core, machine
 from s2sbench.decoding.backend import Sources
 from s2sbench.decoding.slots import Slots
-from s2sbench.decoding.stepping import TorchBackend, take_rows
+from s2sbench.decoding.stepping import Decoding, TorchBackend, take_rows
 from s2sbench.store.models import ModelConfig
 
 
@@ -37,7 +38,7 @@ class CpuBackend(TorchBackend):
         super().__init__(name, modules, configs, threads)
         # More than 4 would queue for the GIL. Where plugins take turns, one lane steps while the other
         # is in the output head.
-        self.most_lanes = 4 if isinstance(self.turn, nullcontext) else 2
+        self._most_lanes = 4 if isinstance(self.turn, nullcontext) else 2
         self._outputs = tuple(self._pack(member, precision) for member in range(len(modules)))
 
     def _pack(self, member: int, precision: str) -> _core.Projection:
@@ -49,8 +50,28 @@ class CpuBackend(TorchBackend):
         bias = None if fc.bias is None else fc.bias.detach().numpy()
         return _core.Projection(isa, precision, fc.weight.detach().numpy(), bias, width)
 
+    def decode(
+        self,
+        sources: Sources,
+        batches: list[list[int]],
+        precision: str,
+        start: Callable[[list[int]], Decoding],
+    ) -> Iterator[tuple[list[int], Decoding]]:
+        """Batches go side by side where there are several: within one, torch's idle threads would spin on
+        the cores that the output head needs."""
+        lanes = max(1, min(self.threads, len(batches), self._most_lanes))
+        threads = self.threads // lanes
+
+        def finish(rows: list[int]) -> tuple[list[int], Decoding]:
+            own = [[member[i] for i in rows] for member in sources]
+            self._drive(decoding := start(rows), own, precision, threads)
+            return rows, decoding
+
+        with self.running(threads), ThreadPoolExecutor(lanes) as pool:
+            yield from (pool.map if lanes > 1 else map)(finish, batches)
+
     @torch.inference_mode()
-    def drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
+    def _drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
         with self.turn:
             members = [
                 _MemberState(module, *self.pad(m, sources[m])) for m, module in enumerate(self.modules)

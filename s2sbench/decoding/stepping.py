@@ -1,9 +1,9 @@
 """What the eager and torchscript backends do on any device: batching and padding."""
 
+import sys
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from s2sbench import _core
-from s2sbench.data.batches import Sentences
+from s2sbench.data.batches import Indices, Sentences
 from s2sbench.data.vocabulary import BOS
 from s2sbench.decoding.backend import Backend, Found, Ids, Scores, Sources, turn_for
 from s2sbench.errors import UsageError
 from s2sbench.store.models import ModelConfig
 
 _MOST_LOGITS = 1 << 27  # Of a batch's projected contexts.
-_TORCH_SETTINGS = threading.RLock()  # They are the process's, so calls that change them take turns.
+TORCH_SETTINGS = threading.RLock()  # They are the process's, so calls that change them take turns.
 
 Decoding = TypeVar("Decoding", bound=_core.Decoding)
 
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    with _TORCH_SETTINGS:
+    with TORCH_SETTINGS:
         before = torch.get_num_threads()
         torch.set_num_threads(count)
         try:
@@ -36,14 +36,14 @@ def torch_threads(count: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
-def take_rows(tensors: list[Tensor], rows: Tensor) -> list[Tensor]:
+def take_rows(tensors: Sequence[Tensor], rows: Tensor) -> list[Tensor]:
     return [tensor.index_select(0, rows) for tensor in tensors]
 
 
 class TorchBackend(Backend):
-    """Batching, for modules shaped like Seq2Seq. Subclasses decode one batch."""
+    """Batching, for modules shaped like Seq2Seq. Subclasses decode the batches."""
 
-    most_lanes = 1
+    largest_batch = sys.maxsize
 
     def __init__(
         self, name: str, modules: Sequence[Any], configs: Sequence[ModelConfig], threads: int
@@ -57,57 +57,50 @@ class TorchBackend(Backend):
         self.turn = turn_for(part for c in configs for part in (c.variant.encoder, c.variant.decoder))
 
     @abstractmethod
-    def drive(self, decoding: _core.Decoding, sources: Sources, precision: str, threads: int) -> None:
-        """Steps one batch until its decoding is over."""
+    def decode(
+        self,
+        sources: Sources,
+        batches: list[list[int]],
+        precision: str,
+        start: Callable[[list[int]], Decoding],
+    ) -> Iterator[tuple[list[int], Decoding]]:
+        """Each batch's sentences and finished decoding, in any order."""
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:
         with torch_threads(threads), torch.no_grad():
             yield
 
-    def pad(self, member: int, sources: Sequence[Ids], width: int = 1) -> list[Tensor]:
+    def padded(self, member: int, sources: Sequence[Ids]) -> tuple[Indices, Indices]:
+        """The ids [B, S], and their lengths."""
         try:
-            ids, lengths = Sentences(sources).padded(width=width)
+            ids, lengths = Sentences(sources).padded()
         except OverflowError as error:
             raise UsageError("a source id is outside the vocabulary.") from error
         if ids.min() < 0 or ids.max() >= len(self.configs[member].source):
             raise UsageError(f"a source id is outside the vocabulary of {len(self.configs[member].source)}.")
         if ids.shape[1] > _core.MAX_LENGTH:
             raise UsageError(f"a source is longer than {_core.MAX_LENGTH} tokens.")
-        return [torch.from_numpy(array).to(self.device) for array in (ids, lengths)]
+        return ids, lengths
+
+    def pad(self, member: int, sources: Sequence[Ids]) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.device) for array in self.padded(member, sources)]
 
     def _batches(self, sources: Sources, size: int) -> list[list[int]]:
         """Of sentences of similar length, the longest first."""
         if size < 1:
             raise UsageError("batch_size must be at least 1.")
-        size = min(size, max(1, _MOST_LOGITS // len(self.configs[0].target)))
-        order = sorted(range(len(sources[0])), key=lambda i: -len(sources[0][i]))
+        size = min(size, self.largest_batch, max(1, _MOST_LOGITS // len(self.configs[0].target)))
+        order = sorted(range(len(sources[0])), key=list(map(len, sources[0])).__getitem__, reverse=True)
         return [order[first : first + size] for first in range(0, len(order), size)]
-
-    def _decode(
-        self, sources: Sources, batch_size: int, precision: str, start: Callable[[list[int]], Decoding]
-    ) -> Iterator[tuple[list[int], Decoding]]:
-        """Each batch's sentences and finished decoding. Batches go side by side where there are several:
-        within one, torch's idle threads would spin on the cores that the output head needs."""
-        batches = self._batches(sources, batch_size)
-        lanes = max(1, min(self.threads, len(batches), self.most_lanes))
-        threads = self.threads // lanes
-
-        def finish(rows: list[int]) -> tuple[list[int], Decoding]:
-            self.drive(
-                decoding := start(rows), [[member[i] for i in rows] for member in sources], precision, threads
-            )
-            return rows, decoding
-
-        with self.running(threads), ThreadPoolExecutor(lanes) as pool:
-            yield from (pool.map if lanes > 1 else map)(finish, batches)
 
     def search(
         self, sources: Sources, options: _core.SearchOptions, batch_size: int, precision: str
     ) -> Found:
         found: dict[int, list[_core.Hypothesis]] = {}
-        for rows, search in self._decode(
-            sources, batch_size, precision, lambda rows: _core.BeamSearch(options.only(rows), len(rows))
+        batches = self._batches(sources, batch_size)
+        for rows, search in self.decode(
+            sources, batches, precision, lambda rows: _core.BeamSearch(options.only(rows), len(rows))
         ):
             found.update(zip(rows, search.found(), strict=True))
         return [found[i] for i in range(len(found))]
@@ -118,8 +111,9 @@ class TorchBackend(Backend):
         if any(len(target) > _core.MAX_LENGTH for group in targets for target in group):
             raise UsageError(f"a target is longer than {_core.MAX_LENGTH} tokens.")
         scores: dict[int, list[list[float]]] = {}
-        for rows, forcing in self._decode(
-            sources, batch_size, precision, lambda rows: _core.TeacherForcing([targets[i] for i in rows])
+        batches = self._batches(sources, batch_size)
+        for rows, forcing in self.decode(
+            sources, batches, precision, lambda rows: _core.TeacherForcing([targets[i] for i in rows])
         ):
             scores.update(zip(rows, forcing.scores(), strict=True))
         return [scores[i] for i in range(len(scores))]

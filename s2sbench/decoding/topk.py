@@ -1,16 +1,12 @@
-"""The output head on a device: log-softmax, then top-k or a draw."""
+"""From logits to the search's candidates, in torch: log-softmax, then top-k or a draw."""
 
-from collections.abc import Callable, Sequence
-from importlib import util
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from s2sbench import _core
 from s2sbench.data.vocabulary import BOS, EOS, PAD
-from s2sbench.errors import first_line
-
-Kernel = Callable[[Tensor, int, bool], tuple[Tensor, Tensor]]
 
 
 def allowed_logp(logits: Tensor, allow_eos: bool, banned: Sequence[Sequence[int]] = ()) -> Tensor:
@@ -31,8 +27,13 @@ def best_of(logp: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return tokens, logp.gather(1, tokens)
 
 
-def top_k_in_torch(logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Tensor]:
-    return best_of(allowed_logp(logits, allow_eos), k)
+def packed(tokens: Tensor, logp: Tensor) -> Tensor:
+    """Candidates [2, rows, k], for one copy to the host. A float holds any id exactly."""
+    return torch.stack([tokens.float(), logp])
+
+
+def top_k_in_torch(logits: Tensor, k: int, allow_eos: bool) -> Tensor:
+    return packed(*best_of(allowed_logp(logits, allow_eos), k))
 
 
 def draw(logp: Tensor, sampling: _core.Sampling, uniforms: Sequence[float]) -> tuple[Tensor, Tensor]:
@@ -58,48 +59,17 @@ def force(tokens: Tensor, logp: Tensor, logits: Tensor, forced: Tensor) -> tuple
     return torch.where(free, tokens, forced), torch.where(free, logp, alone)
 
 
-def _top_k_in_triton(logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Tensor]:
-    """Triton is imported only here, where its failure is survived."""
-    from s2sbench.decoding.topk_kernel import top_k_in_triton
-
-    return top_k_in_triton(logits, k, allow_eos)
-
-
-def kernel_for(device: torch.device) -> Kernel | None:
-    return _top_k_in_triton if device.type == "cuda" and util.find_spec("triton") else None
-
-
-def _is_top_k(tokens: Tensor, logp: Tensor, logits: Tensor, k: int, allow_eos: bool) -> bool:
-    """Tokens may swap where only rounding parts them."""
-    _, expected = top_k_in_torch(logits, k, allow_eos)
-    used = expected.isfinite()
-    known = tokens.long().clamp(0, logits.size(1) - 1)  # On a GPU, a bad index would end the process.
-    ids = torch.where(used, known, -1 - torch.arange(k, device=known.device))
-    of_tokens = allowed_logp(logits, allow_eos).gather(1, known)
-    return (
-        torch.equal(known[used], tokens.long()[used])
-        and bool(ids.sort(1).values.diff(dim=1).all())
-        and torch.allclose(logp, expected, 1e-5, 1e-4)
-        and torch.allclose(of_tokens[used], expected[used], 1e-6, 1e-6)
-    )
-
-
-class TopK:
-    """`top_k_in_torch`, or a kernel once it has matched that on one model's logits."""
-
-    def __init__(self, kernel: Kernel | None) -> None:
-        self._kernel = kernel
-        self._checked: set[tuple[int, bool]] = set()
-        self.failure = ""
-
-    def __call__(self, logits: Tensor, k: int, allow_eos: bool) -> tuple[Tensor, Tensor]:
-        if self._kernel and not self.failure:
-            try:
-                found = self._kernel(logits, k, allow_eos)
-                if (k, allow_eos) in self._checked or _is_top_k(*found, logits, k, allow_eos):
-                    self._checked.add((k, allow_eos))
-                    return found
-                self.failure = "its results differed from torch's"
-            except Exception as error:  # Triton needs a C compiler, Python's headers and a recent card.
-                self.failure = first_line(error)
-        return top_k_in_torch(logits, k, allow_eos)
+def answer(decoding: _core.Decoding, logits: Tensor) -> Tensor:
+    """The candidates for any question."""
+    forced = decoding.forced
+    if len(forced) and forced.min() >= 0:
+        found = logits.new_zeros(len(logits), 1, dtype=torch.int64), logits.new_zeros(len(logits), 1)
+    elif decoding.sampling:
+        logp = allowed_logp(logits, decoding.allow_eos, decoding.banned)
+        found = draw(logp, decoding.sampling, decoding.uniforms)
+    else:
+        logp = allowed_logp(logits, decoding.allow_eos, decoding.banned)
+        found = best_of(logp, min(decoding.k, logits.size(1)))
+    if len(forced) and forced.max() >= 0:
+        found = force(*found, logits, torch.from_numpy(forced).to(logits.device))
+    return packed(*found)

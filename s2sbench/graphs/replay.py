@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from s2sbench.graphs.python_state import own_state, shared_state
 _MOST_GRAPHS = 256  # Further shapes are simply called.
 
 Outputs = Sequence[Any]  # Tensors, or None.
-Function = Callable[..., Outputs]
+Groups = Sequence[Outputs]
 
 
 def padded_size(size: int, steps_per_doubling: int = 2) -> int:
@@ -46,55 +47,86 @@ def random_mark(device: torch.device) -> Callable[[], None]:
     return rewind
 
 
-def _copy(targets: Outputs, values: Outputs) -> None:
-    for target, value in zip(targets, values, strict=True):
+def _flat(groups: Groups) -> Outputs:
+    return [tensor for group in groups for tensor in group]
+
+
+def _copy(targets: Groups, values: Groups) -> None:
+    for target, value in zip(_flat(targets), _flat(values), strict=True):
         if target is not None or value is not None:
-            target.copy_(value)
+            target.copy_(value, non_blocking=True)
 
 
 @dataclass
 class _Graph:
     replay: Callable[[], None]
-    inputs: Outputs
-    outputs: Outputs
+    homes: Groups
     trusted: bool = False
-
-    def __call__(self, inputs: Outputs) -> Outputs:
-        _copy(self.inputs, inputs)
-        self.replay()
-        return self.outputs
 
 
 class Graphs:
-    """One model's graphs, for each function and shape of inputs. One failure ends the use of them all."""
+    """One model's graphs, each under a key. One failure ends the use of them all."""
 
     def __init__(self, model: nn.Module, agree: Callable[[Outputs, Outputs], bool]) -> None:
         """`agree` tells whether some outputs are the expected ones, but for rounding."""
         self.model, self.agree = model, agree
         self.device = next(model.parameters()).device
         self.failure = ""
-        self._graphs: dict[Hashable, _Graph | None] = {}  # None for a shape that has come only once.
+        self._graphs: dict[Hashable, _Graph | None] = {}  # None for a key that has come only once.
         self._buffers: dict[Hashable, Tensor] = {}
         self._state: dict[str, str] = {}
 
-    def call(self, function: Function, *inputs: Tensor) -> Outputs:
-        """`function(*inputs)`, whose outputs last until its next call.
-
-        A shape's first call warms it up, and its second captures and checks it; both give a plain result.
-        """
-        key = function.__name__, *(tensor.shape for tensor in inputs)
+    def replay(self, key: Hashable) -> Groups | None:
+        """What `run` gives, if a graph can give it."""
         graph = self._graphs.get(key)
         if graph and graph.trusted:
-            with self.attempt():
-                return graph(inputs)
+            try:
+                graph.replay()
+                return graph.homes
+            except Exception as error:
+                self.give_up(first_line(error))
+        return None
+
+    def run(
+        self,
+        key: Hashable,
+        work: Callable[[], Groups],
+        homes_for: Callable[[Groups], Groups],
+        carried: int = 0,
+    ) -> Groups:
+        """`work()`, which reads only lasting tensors and changes none.
+
+        Until a failure, its outputs are moved to the lasting tensors that `homes_for` gives for them. It may
+        read the last `carried` groups of those. A key's first call warms it up, and its second captures and
+        checks it; both give a plain result.
+        """
+        if (found := self.replay(key)) is not None:
+            return found
         if self.failure:
-            return function(*inputs)
-        if key in self._graphs:
-            return self._check(key, function, inputs)
-        if len(self._graphs) < _MOST_GRAPHS:
-            self._graphs[key] = None
+            return work()
+        to_start = random_mark(self.device)
         with self.watch():
-            return function(*inputs)
+            expected = work()
+        with self.attempt():
+            if not self.failure:
+                homes = homes_for(expected)
+                if key in self._graphs:
+                    self._check(key, work, homes, carried, expected, to_start)
+                elif len(self._graphs) < _MOST_GRAPHS:
+                    self._graphs[key] = None
+                _copy(homes, expected)
+                return homes
+        return expected
+
+    def call(self, function: Callable[..., Outputs], *inputs: Tensor) -> Outputs:
+        """`run` for `function(*inputs)`, whose outputs last until its next call. Inputs may be anywhere."""
+        name = function.__name__
+        _copy(lasting := self._buffered(f"inputs of {name}", [inputs]), [inputs])
+        return self.run(
+            (name, *(tensor.shape for tensor in inputs)),
+            lambda: [function(*(tensor.clone() for tensor in lasting[0]))],  # It may change them in place.
+            partial(self._buffered, f"outputs of {name}"),
+        )[0]
 
     def recheck(self) -> None:
         """Each graph must match a plain call again before it is used."""
@@ -129,38 +161,38 @@ class Graphs:
             if changed:
                 self.give_up(f"{changed[0]} changes between steps")
 
-    def _check(self, key: Hashable, function: Function, inputs: Outputs) -> Outputs:
-        """Leaves the outputs and the random state of one plain call, whatever the graph does."""
-        to_start = random_mark(self.device)
-        with self.watch():
-            expected = function(*(tensor.clone() for tensor in inputs))  # It may change them in place.
-        if self.failure:
-            return expected
+    def _check(
+        self,
+        key: Hashable,
+        work: Callable[[], Groups],
+        homes: Groups,
+        carried: int,
+        expected: Groups,
+        to_start: Callable[[], None],
+    ) -> None:
+        """Leaves the random state of one plain call, whatever the graph does."""
         to_end = random_mark(self.device)
-        with self.attempt():
-            graph = self._graphs[key] = self._graphs[key] or self._capture(function, inputs, expected)
-            for stale in graph.outputs:
+        try:
+            graph = self._graphs[key] = self._graphs[key] or _Graph(
+                capture(lambda: _copy(homes, work()), self.device).replay, homes
+            )
+            for stale in _flat(homes[: len(homes) - carried]):
                 if stale is not None:
                     stale.zero_()
             to_start()
-            graph.trusted = self.agree(graph(inputs), expected)
-            if not graph.trusted:
-                self.give_up("a graph's results differed from a plain step's")
-        to_end()
-        return expected
+            graph.replay()
+        finally:
+            to_end()
+        found = [home if home is None else home.to(self.device) for home in _flat(graph.homes)]
+        graph.trusted = self.agree(found, _flat(expected))
+        if not graph.trusted:
+            raise RuntimeError("a graph's results differed from a plain step's")
 
-    def _capture(self, function: Function, inputs: Outputs, outputs: Outputs) -> _Graph:
-        inputs = self._buffered(inputs, f"inputs of {function.__name__}")
-        outputs = self._buffered(outputs, f"outputs of {function.__name__}")
-        graph = capture(lambda: _copy(outputs, function(*inputs)), self.device)
-        return _Graph(graph.replay, inputs, outputs)
-
-    def _buffered(self, tensors: Outputs, role: str) -> Outputs:
-        """Lasting copies. Graphs share those of one role and shape, so gradients are held only once."""
+    def _buffered(self, role: str, groups: Groups) -> Groups:
+        """Lasting tensors like one group's. Graphs share them by role and shape, so gradients exist once."""
+        (tensors,) = groups
         keys = [None if t is None else (role, i, t.shape, t.dtype) for i, t in enumerate(tensors)]
         for key, tensor in zip(keys, tensors, strict=True):
             if key and key not in self._buffers:
-                self._buffers[key] = torch.empty_like(tensor)
-        buffers = [self._buffers.get(key) for key in keys]
-        _copy(buffers, tensors)
-        return buffers
+                self._buffers[key] = torch.empty_like(tensor, device=self.device)
+        return [[self._buffers.get(key) for key in keys]]

@@ -142,7 +142,7 @@ class CapturedGradients(Gradients):
             min(padded_size(max(8, real.target)), self._widest[1]),
             padded_size(real.tokens, 1),
         )
-        loss, *grads = self.graphs.call(self._differentiate, *self._on_device(_padded(batch, shape)))
+        loss, *grads = self.graphs.call(self._differentiate, *_padded(batch, shape))
         for parameter, grad in zip(self.parameters, grads, strict=True):
             parameter.grad = grad
         return loss / self.scale
