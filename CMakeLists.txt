@@ -57,8 +57,10 @@ else()
   add_kernels(baseline)
   add_kernels(avx2 -mavx2 -mfma)
   # GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
-  add_kernels(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mavx512vnni -mfma
-              $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
+  set(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mavx512vnni -mfma
+      $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized -Wno-maybe-uninitialized>)
+  add_kernels(avx512 ${avx512})
+  add_kernels(avx512amd ${avx512} -DS2S_PAIRED_SHORTS)
 endif()
 
 if(S2S_TESTS)

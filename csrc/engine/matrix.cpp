@@ -7,7 +7,11 @@ namespace {
 
 int per_word(Format format) { return format == Format::f32 ? 1 : format == Format::i16 ? 2 : 4; }
 
-int words_for(Format format, int width) { return round_up(width, kLanes) / per_word(format); }
+int words_for(const Kernels& kernels, Format format, int width) {
+  const bool paired = format == Format::i16 && kernels.paired_shorts;
+  return round_up(width, kLanes) / per_word(format) +
+         (paired ? round_up(width, kShortSpan) / kShortSpan : 0);
+}
 
 }  // namespace
 
@@ -15,7 +19,7 @@ void Operand::reset(const Kernels& kernels, Format format, int width, int rows) 
   kernels_ = &kernels;
   format_ = format;
   width_ = width;
-  words_ = words_for(format, width);
+  words_ = words_for(kernels, format, width);
   rows_ = rows;
   data_.reserve(std::size_t(rows) * words_);
   rounding_.reserve(rows);
@@ -36,7 +40,7 @@ Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, co
       format_(format),
       columns_(round_up(columns, kColumns)),
       depth_(depth),
-      words_(words_for(format, depth)) {
+      words_(words_for(kernels, format, depth)) {
   data_.reserve(std::size_t(columns_) * words_);
   scales_.reserve(columns_);
   const std::int32_t bias = format == Format::i8 && kernels.biased_bytes ? 0x80808080 : 0;
@@ -60,7 +64,8 @@ Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, co
 
 std::size_t Matrix::multiply(const Operand& x, int begin, int end, float* out, std::size_t stride,
                              Finish finish) const {
-  const int filled = (depth_ + per_word(format_) - 1) / per_word(format_);
+  const bool paired = format_ == Format::i16 && kernels_->paired_shorts;
+  const int filled = round_up(depth_, paired ? kLanes : per_word(format_)) / per_word(format_);
   kernels_->multiply({format_, x.rows_, words_, begin, end, filled, x.data_.data(),
                       x.rounding_.data(), data_.data(), scales_.data(), x.base.data(), out, stride,
                       finish});

@@ -67,8 +67,7 @@ void contract(const Task& task, int begin, int end, Scratch& scratch) {
     };
     const float** lines = scratch.lines.reserve(g.extent(across));
     const float* origin = task.frame.place(b, item);
-    for (std::ptrdiff_t i = 0; i < g.extent(across); ++i)
-      lines[i] = history ? line_of(item, i) : origin + i * g.stride(2, across);
+    for (std::ptrdiff_t i = 0; i < g.extent(across); ++i) lines[i] = line_of(item, i);
     // Since the last step, weights have pushed the next item's keys out of the near caches.
     const Item& next = &item == &task.items[end - 1] ? item : (&item)[1];
     const int ahead = next.length == item.length ? std::min(g.extent(across), kLinesAhead) : 0;

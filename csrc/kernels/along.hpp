@@ -14,7 +14,7 @@ S2S_INLINE float total(const float* x, int n, float padding, Function function) 
     for (int i = 0; i < 4; ++i) sums[i] += function(load(x + first + i * kWidth));
   by_vectors(n - first,
              [&](int at, int count) { sums[0] += function(load(x + first + at, count, padding)); });
-  return xsimd::reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  return sum_of((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 S2S_INLINE float total(const float* x, int n) {
@@ -35,7 +35,7 @@ S2S_INLINE void softmax(const float* x, int n, float* out) {
   const float top = largest(x, n);
   if (n <= kWidth) {
     const Floats weights = weight(load(x, n, -kInfinity) - top);
-    return store(weights / xsimd::reduce_add(weights), out, n);
+    return store(weights / sum_of(weights), out, n);
   }
   Floats sum(0.f);
   by_vectors(n, [&](int at, int count) {
@@ -43,7 +43,7 @@ S2S_INLINE void softmax(const float* x, int n, float* out) {
     sum += weights;
     store(weights, out + at, count);
   });
-  const float share = 1 / xsimd::reduce_add(sum);
+  const float share = 1 / sum_of(sum);
   by_vectors(n, [&](int at, int count) { store(load(out + at, count) * share, out + at, count); });
 }
 

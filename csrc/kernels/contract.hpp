@@ -27,7 +27,7 @@ S2S_INLINE void dots_with(const Contraction& c, std::ptrdiff_t group, std::ptrdi
       sums[i] = xsimd::fma(x, load(c.lines[first + i] + shift + at, count), sums[i]);
   });
   for (int i = 0; i < L; ++i)
-    c.out.data[group * c.out.row + (first + i) * c.out.step] = c.scale * xsimd::reduce_add(sums[i]);
+    c.out.data[group * c.out.row + (first + i) * c.out.step] = c.scale * sum_of(sums[i]);
 }
 
 [[gnu::flatten]] void dots(const Contraction& given) {

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
@@ -9,14 +10,17 @@
 
 namespace s2s {
 
-extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels, neon_kernels, neondot_kernels;
+extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels, avx512amd_kernels,
+    neon_kernels, neondot_kernels;
 
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> found;
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-    found.push_back(&avx512_kernels);
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    found = {&avx512_kernels, &avx512amd_kernels};
+    if (__builtin_cpu_is("amd")) std::swap(found[0], found[1]);
+  }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     found.push_back(&avx2_kernels);
   found.push_back(&baseline_kernels);

@@ -28,7 +28,7 @@ Mass mass(const float* logits, int n, float* lane_maxima) {
 #pragma GCC unroll 4
   for (int i = 0; i < n; i += kWidth)
     sum += exponential(xsimd::max(load(logits + i) - max, Floats(-80.f)));
-  return {max, xsimd::reduce_add(sum)};
+  return {max, sum_of(sum)};
 }
 
 float kth_largest(const float* values, int n, int k, float floor) {
@@ -63,7 +63,7 @@ float dot(const float* a, const float* b, int n) {
     even = xsimd::fma(load(a + i), load(b + i), even);
     odd = xsimd::fma(load(a + i + kWidth), load(b + i + kWidth), odd);
   }
-  float sum = xsimd::reduce_add(even + odd);
+  float sum = sum_of(even + odd);
   for (; i < n; ++i) sum += a[i] * b[i];
   return sum;
 }

@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "kernels/pairs.hpp"
 #include "kernels/simd.hpp"
 
 namespace s2s {
@@ -19,12 +20,13 @@ S2S_INLINE void store_narrow(Ints values, std::int32_t* out, int at) {
 
 S2S_INLINE float squared_norm(const float* row, int n, Floats& largest) {
   Floats squares(0.f);
+#pragma GCC unroll 8
   for (int i = 0; i < n; i += kWidth) {
     const Floats x = load(row + i);
     largest = xsimd::max(largest, xsimd::abs(x));
     squares = xsimd::fma(x, x, squares);
   }
-  return xsimd::reduce_add(squares);
+  return sum_of(squares);
 }
 
 // The step between integers. For i16, each span's norm stays under √2³¹ in both operands, so by
@@ -39,7 +41,8 @@ S2S_INLINE Rounding choose_scale(const float* row, int n) {
     total += span;
     heaviest = span > heaviest ? span : heaviest;
   }
-  float scale = xsimd::reduce_max(largest) * (sizeof(Integer) == 1 ? 1 / 127.f : 1 / 32767.f);
+  constexpr float kLargest = sizeof(Integer) == 1 ? 127 : kPairedShorts ? 16383 : 32767;
+  float scale = xsimd::reduce_max(largest) * (1 / kLargest);
   const float safe = sizeof(Integer) == 1 ? 0 : __builtin_sqrtf(heaviest) * (1 / 46300.f);
   scale = safe > scale ? safe : scale;
   return {scale > 1e-20f ? scale : 1e-20f, __builtin_sqrtf(total), 0, 0};
@@ -51,6 +54,7 @@ Rounding round_row(const float* row, int n, std::int32_t* out) {
   const Floats scale(result.scale), inverse(1 / result.scale);
   Floats errors(0.f);
   Ints sum(0);
+#pragma GCC unroll 4
   for (int i = 0; i < n; i += kWidth) {
     const Floats x = load(row + i);
     const Ints rounded = xsimd::nearbyint_as_int(x * inverse);
@@ -61,8 +65,9 @@ Rounding round_row(const float* row, int n, std::int32_t* out) {
     if constexpr (sizeof(Integer) == 1) sum += rounded;
     store_narrow<Integer>(rounded, out, i);
   }
-  if constexpr (kMeasured) result.error = __builtin_sqrtf(xsimd::reduce_add(errors));
-  if constexpr (sizeof(Integer) == 1) result.sum = xsimd::reduce_add(sum);
+  if constexpr (sizeof(Integer) == 2 && kPairedShorts) append_pair_terms(out, n / 2);
+  if constexpr (kMeasured) result.error = __builtin_sqrtf(sum_of(errors));
+  if constexpr (sizeof(Integer) == 1) result.sum = sum_of(sum);
   return result;
 }
 
@@ -105,30 +110,59 @@ S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int 
   const std::size_t words = p.words;
   const std::int32_t* x = p.x + row * words;
   const std::int32_t* panel = p.weights + column * words;
+  const auto weights = [&](std::size_t k, int v) {
+    return Ints::load_aligned(panel + k * kPanel + v * kWidth);
+  };
+  constexpr bool kPaired = F == Format::i16 && kPairedShorts;
+  const bool pairs = p.rows > kTileRows;  // A lone tile waits for memory, and more work delays it.
+  const std::size_t term = words - 1 - first / kSpanWords;
   Sum<F> sums[R][kTileVectors];
 #pragma GCC unroll 8
   for (int r = 0; r < R; ++r)
 #pragma GCC unroll 4
     for (int v = 0; v < kTileVectors; ++v)
-      sums[r][v] =
-          Sum<F>{} + (F == Format::i8 && kBiasedBytes ? -128 * p.rounding[row + r].sum : 0);
+      if constexpr (kPaired)
+        sums[r][v] = pairs ? Words((weights(term, v) + x[r * words + term]).data) : Words{};
+      else
+        sums[r][v] =
+            Sum<F>{} + (F == Format::i8 && kBiasedBytes ? -128 * p.rounding[row + r].sum : 0);
 
   const std::uintptr_t wanted =
       std::uintptr_t(panel) + sizeof(*panel) * ahead;  // May be past the end.
-  std::size_t k = first;
-  do {
+  const auto fetch = [&](std::size_t k, Ints* w) S2S_LAMBDA {
     __builtin_prefetch(reinterpret_cast<const void*>(wanted + sizeof(*panel) * k * kPanel), 0, 2);
-    Ints w[kTileVectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < kTileVectors; ++v)
-      w[v] = Ints::load_aligned(panel + k * kPanel + v * kWidth);
+    for (int v = 0; v < kTileVectors; ++v) w[v] = weights(k, v);
+  };
+  const auto add_word = [&](std::size_t k) S2S_LAMBDA {
+    Ints w[kTileVectors];
+    fetch(k, w);
 #pragma GCC unroll 8
     for (int r = 0; r < R; ++r) {
       const Ints word(x[r * words + k]);
 #pragma GCC unroll 4
       for (int v = 0; v < kTileVectors; ++v) sums[r][v] = accumulate<F>(sums[r][v], w[v], word);
     }
-  } while (++k < std::size_t(last));
+  };
+  std::size_t k = first;
+  if constexpr (kPaired)
+    for (; pairs && k + 3 <= std::size_t(last); k += 3) {
+      Ints a[kTileVectors], b[kTileVectors];
+      fetch(k, a);
+      fetch(k + 1, b);
+#pragma GCC unroll 8
+      for (int r = 0; r < R; ++r) {
+        const Ints y(x[r * words + k]), z(x[r * words + k + 1]);
+#pragma GCC unroll 4
+        for (int v = 0; v < kTileVectors; ++v) sums[r][v] = dot_pair(sums[r][v], a[v], b[v], y, z);
+      }
+      add_word(k + 2);
+    }
+  if constexpr (kPaired)
+    for (; k < std::size_t(last); ++k) add_word(k);
+  else
+    do add_word(k);
+    while (++k < std::size_t(last));
 
   const float* scales = p.scales + column;
   const float* bias = first == 0 && p.finish.bias ? p.finish.bias + column : nullptr;
@@ -152,7 +186,7 @@ template <Format F, int R = kTileRows>
 void tile(const Product& p, int row, int column, int height, int ahead) {
   if constexpr (R > 1)
     if (height < R) return tile<F, R - 1>(p, row, column, height, ahead);
-  const int span = F == Format::i16 ? kShortSpan / 2 : p.words;
+  const int span = F == Format::i16 ? kSpanWords : p.words;
   for (int first = 0; first < p.filled; first += span)
     tile_span<F, R>(p, row, column, first, first + span < p.filled ? first + span : p.filled,
                     ahead);

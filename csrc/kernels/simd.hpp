@@ -7,6 +7,7 @@
 #include "kernels/kernels.hpp"
 
 #define S2S_INLINE [[gnu::always_inline]] inline
+#define S2S_LAMBDA __attribute__((always_inline))
 
 namespace s2s {
 namespace {
@@ -90,6 +91,14 @@ S2S_INLINE Words dot_bytes(Words sum, int32x4_t w, int32x4_t x) {
 #endif
 
 S2S_INLINE Floats load(const float* from) { return Floats::load_unaligned(from); }
+
+// xsimd's horizontal additions are slower than these shuffles.
+#if defined(__AVX512F__)
+S2S_INLINE float sum_of(Floats x) { return _mm512_reduce_add_ps(x); }
+S2S_INLINE std::int32_t sum_of(Ints x) { return _mm512_reduce_add_epi32(x); }
+#else
+S2S_INLINE auto sum_of(auto x) { return xsimd::reduce_add(x); }
+#endif
 
 S2S_INLINE int within(int count) { return count < kWidth ? count : kWidth; }
 

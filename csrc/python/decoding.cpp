@@ -23,9 +23,9 @@ void advance(Decoding& decoding, const Array<int>& tokens, const Floats& logp) {
 // Spare columns repeat the last row.
 void write_rows(const Decoding& decoding, py::array_t<std::int64_t, py::array::c_style> table) {
   const Rows& rows = decoding.rows();
-  require(table.ndim() == 2 && table.shape(0) == 3 && table.shape(1) >= rows.size() &&
-              rows.size() > 0,
-          "expected room for each live row's parent, token and sentence");
+  require(
+      table.ndim() == 2 && table.shape(0) == 3 && table.shape(1) >= rows.size() && rows.size() > 0,
+      "expected room for each live row's parent, token and sentence");
   std::int64_t* line = table.mutable_data();
   for (const auto* values : {&rows.parents, &rows.tokens, &rows.sentences}) {
     std::fill(std::ranges::copy(*values, line).out, line + table.shape(1), values->back());
