@@ -94,108 +94,124 @@ S2S_INLINE Sum<F> accumulate(Sum<F> sum, Ints w, Ints x) {
     return xsimd::fma(xsimd::bitwise_cast<float>(w), xsimd::bitwise_cast<float>(x), sum);
 }
 
-template <Format F>
-S2S_INLINE Floats rescale(Sum<F> sum, const float* scales, float row_scale, Floats base) {
-  if constexpr (F == Format::f32)
-    return sum + base;
-  else
-    return xsimd::fma(xsimd::to_float(Ints(Ints::register_type(sum))), load(scales) * row_scale,
-                      base);
-}
-
-// R rows by one panel, over words [first, last). Each output is one sum in the order of the words,
-// whatever R is: that makes a row's result independent of its batch.
+// R rows by one panel. Each output is one sum in the order of the words, whatever R is: that makes
+// a row's result independent of its batch.
 template <Format F, int R>
-S2S_INLINE void tile_span(const Product& p, int row, int column, int first, int last, int ahead) {
-  const std::size_t words = p.words;
-  const std::int32_t* x = p.x + row * words;
-  const std::int32_t* panel = p.weights + column * words;
-  const auto weights = [&](std::size_t k, int v) {
-    return Ints::load_aligned(panel + k * kPanel + v * kWidth);
-  };
-  constexpr bool kPaired = F == Format::i16 && kPairedShorts;
-  const bool pairs = p.rows > kTileRows;  // A lone tile waits for memory, and more work delays it.
-  const std::size_t term = words - 1 - first / kSpanWords;
+struct Tile {
+  const std::size_t words;
+  const std::int32_t *x, *panel;
+  const std::uintptr_t wanted;  // The weights to prefetch, which may be past the end.
   Sum<F> sums[R][kTileVectors];
-#pragma GCC unroll 8
-  for (int r = 0; r < R; ++r)
-#pragma GCC unroll 4
-    for (int v = 0; v < kTileVectors; ++v)
-      if constexpr (kPaired)
-        sums[r][v] = pairs ? Words((weights(term, v) + x[r * words + term]).data) : Words{};
-      else
-        sums[r][v] =
-            Sum<F>{} + (F == Format::i8 && kBiasedBytes ? -128 * p.rounding[row + r].sum : 0);
 
-  const std::uintptr_t wanted =
-      std::uintptr_t(panel) + sizeof(*panel) * ahead;  // May be past the end.
-  const auto fetch = [&](std::size_t k, Ints* w) S2S_LAMBDA {
-    __builtin_prefetch(reinterpret_cast<const void*>(wanted + sizeof(*panel) * k * kPanel), 0, 2);
-#pragma GCC unroll 4
-    for (int v = 0; v < kTileVectors; ++v) w[v] = weights(k, v);
-  };
-  const auto add_word = [&](std::size_t k) S2S_LAMBDA {
-    Ints w[kTileVectors];
-    fetch(k, w);
+  S2S_INLINE static void each(auto visit) {
 #pragma GCC unroll 8
-    for (int r = 0; r < R; ++r) {
-      const Ints word(x[r * words + k]);
+    for (int r = 0; r < R; ++r)
 #pragma GCC unroll 4
-      for (int v = 0; v < kTileVectors; ++v) sums[r][v] = accumulate<F>(sums[r][v], w[v], word);
-    }
-  };
-  std::size_t k = first;
-  if constexpr (kPaired)
-    for (; pairs && k + 3 <= std::size_t(last); k += 3) {
-      Ints a[kTileVectors], b[kTileVectors];
-      fetch(k, a);
-      fetch(k + 1, b);
-#pragma GCC unroll 8
-      for (int r = 0; r < R; ++r) {
-        const Ints y(x[r * words + k]), z(x[r * words + k + 1]);
-#pragma GCC unroll 4
-        for (int v = 0; v < kTileVectors; ++v) sums[r][v] = dot_pair(sums[r][v], a[v], b[v], y, z);
-      }
-      add_word(k + 2);
-    }
-  if constexpr (kPaired)
-    for (; k < std::size_t(last); ++k) add_word(k);
-  else
-    do add_word(k);
-    while (++k < std::size_t(last));
-
-  const float* scales = p.scales + column;
-  const float* bias = first == 0 && p.finish.bias ? p.finish.bias + column : nullptr;
-  const bool rectify = last == p.filled && p.finish.relu;
-#pragma GCC unroll 8
-  for (int r = 0; r < R; ++r) {
-    float* out = p.out + (row + r) * p.out_stride + (column - p.begin);
-    const float* base = first == 0 ? p.base[row + r] + column : out;
-    const float scale = p.rounding[row + r].scale;
-#pragma GCC unroll 4
-    for (int v = 0; v < kTileVectors; ++v) {
-      const int at = v * kWidth;
-      const Floats start = bias ? load(base + at) + load(bias + at) : load(base + at);
-      const Floats y = rescale<F>(sums[r][v], scales + at, scale, start);
-      (rectify ? relu(y) : y).store_unaligned(out + at);
-    }
+      for (int v = 0; v < kTileVectors; ++v) visit(r, v);
   }
-}
 
-template <Format F, int R = kTileRows>
+  S2S_INLINE Ints weights(std::size_t k, int v) const {
+    return Ints::load_aligned(panel + k * kPanel + v * kWidth);
+  }
+
+  S2S_INLINE Ints word(std::size_t k, int r) const { return Ints(x[r * words + k]); }
+
+  S2S_INLINE void prefetch(std::size_t k) const {
+    __builtin_prefetch(reinterpret_cast<const void*>(wanted + sizeof(*panel) * k * kPanel), 0, 2);
+  }
+
+  S2S_INLINE void add_word(std::size_t k) {
+    prefetch(k);
+    each([&](int r, int v)
+             S2S_LAMBDA { sums[r][v] = accumulate<F>(sums[r][v], weights(k, v), word(k, r)); });
+  }
+
+  // Both of these set the sums to those of words [k, last).
+  S2S_INLINE void sum_plainly(std::size_t k, std::size_t last, const Rounding* rounding) {
+    each([&](int r, int v) S2S_LAMBDA {
+      sums[r][v] = Sum<F>{} + (F == Format::i8 && kBiasedBytes ? -128 * rounding[r].sum : 0);
+    });
+    do add_word(k);
+    while (++k < last);
+  }
+
+  S2S_INLINE void sum_in_pairs(std::size_t k, std::size_t last) {
+    const std::size_t term = words - 1 - k / kSpanWords;
+    each([&](int r, int v)
+             S2S_LAMBDA { sums[r][v] = Words((weights(term, v) + word(term, r)).data); });
+    do {
+      prefetch(k);
+      prefetch(k + 1);
+      each([&](int r, int v) S2S_LAMBDA {
+        sums[r][v] =
+            dot_pair(sums[r][v], weights(k, v), weights(k + 1, v), word(k, r), word(k + 1, r));
+      });
+      add_word(k + 2);
+    } while ((k += 3) + 3 <= last);
+    for (; k < last; ++k) add_word(k);
+  }
+
+  S2S_INLINE Floats sum(int r, int v) const {
+    if constexpr (F == Format::f32)
+      return sums[r][v];
+    else
+      return xsimd::to_float(Ints(Ints::register_type(sums[r][v])));
+  }
+};
+
+template <Format F, bool kInPairs, int R>
 void tile(const Product& p, int row, int column, int height, int ahead) {
   if constexpr (R > 1)
-    if (height < R) return tile<F, R - 1>(p, row, column, height, ahead);
-  const int span = F == Format::i16 ? kSpanWords : p.words;
-  for (int first = 0; first < p.filled; first += span)
-    tile_span<F, R>(p, row, column, first, first + span < p.filled ? first + span : p.filled,
-                    ahead);
+    if (height < R) return tile<F, kInPairs, R - 1>(p, row, column, height, ahead);
+  const std::size_t words = p.words, filled = p.filled;
+  const std::int32_t* panel = p.weights + column * words;
+  Tile<F, R> t{words, p.x + row * words, panel, std::uintptr_t(panel) + sizeof(*panel) * ahead, {}};
+  Floats earlier[R][kTileVectors];  // The sums of all spans but the last.
+  std::size_t first = 0;
+  for (;; first += kSpanWords) {
+    const bool is_last = F != Format::i16 || first + kSpanWords >= filled;
+    const std::size_t last = is_last ? filled : first + kSpanWords;
+    if constexpr (kInPairs)
+      t.sum_in_pairs(first, last);
+    else
+      t.sum_plainly(first, last, p.rounding + row);
+    if (is_last) break;
+    if (first == 0)
+      t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = t.sum(r, v); });
+    else
+      t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] += t.sum(r, v); });
+  }
+  if (F == Format::i16 && first == 0)
+    t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = Floats(0.f); });
+
+  Floats scales[kTileVectors], bias[kTileVectors];
+  for (int v = 0; v < kTileVectors; ++v) {
+    scales[v] = load(p.scales + column + v * kWidth);
+    bias[v] = p.finish.bias ? load(p.finish.bias + column + v * kWidth) : Floats(0.f);
+  }
+  const Floats least(p.finish.relu ? 0 : -kInfinity);
+  const Rounding* rounding = p.rounding + row;
+  const float* const* bases = p.base + row;
+  const std::size_t stride = p.out_stride;
+  float* out = p.out + row * stride + (column - p.begin);
+  const float* base = nullptr;
+  Floats scale;
+  t.each([&](int r, int v) S2S_LAMBDA {
+    if (v == 0) base = bases[r] + column, scale = Floats(rounding[r].scale);
+    Floats y = load(base + v * kWidth) + bias[v];
+    if constexpr (F == Format::f32) y += t.sum(r, v);
+    if constexpr (F == Format::i8) y = xsimd::fma(t.sum(r, v), scales[v] * scale, y);
+    if constexpr (F == Format::i16)
+      y = xsimd::fma(t.sum(r, v) + earlier[r][v], scales[v] * scale, y);
+    at_least(least, y).store_unaligned(out + r * stride + v * kWidth);
+  });
 }
 
-template <Format F>
+template <Format F, bool kInPairs = false>
 void multiply_as(const Product& p) {
+  constexpr int kRows = kTileRows - kInPairs;  // Pairs take more registers for their operands.
   // Tiles of even height: a short last one would wait on memory.
-  const int tiles = (p.rows + kTileRows - 1) / kTileRows;
+  const int tiles = (p.rows + kRows - 1) / kRows;
   const int low = p.rows / tiles, taller = p.rows % tiles;
   for (int column = p.begin; column < p.end; column += kPanel)
     for (int t = 0, row = 0; t < tiles; ++t) {
@@ -204,7 +220,7 @@ void multiply_as(const Product& p) {
       // each word at a time.
       const int line = t - 1,
                 ahead = line >= 0 && line * kLanes < kPanel ? p.words * kPanel + line * kLanes : 0;
-      tile<F>(p, row, column, height, ahead);
+      tile<F, kInPairs, kRows>(p, row, column, height, ahead);
       row += height;
     }
 }
@@ -212,7 +228,9 @@ void multiply_as(const Product& p) {
 void multiply(const Product& p) {
   if (p.rows == 0) return;
   if (p.format == Format::f32) multiply_as<Format::f32>(p);
-  if (p.format == Format::i16) multiply_as<Format::i16>(p);
+  // A lone tile waits for memory, and the additions of pairs would only delay it.
+  if (p.format == Format::i16 && p.rows <= kTileRows) multiply_as<Format::i16>(p);
+  if (p.format == Format::i16 && p.rows > kTileRows) multiply_as<Format::i16, kPairedShorts>(p);
   if (p.format == Format::i8) multiply_as<Format::i8>(p);
 }
 

@@ -145,7 +145,11 @@ S2S_INLINE Floats square_root(Floats x) {
 #endif
 }
 
-S2S_INLINE Floats relu(Floats x) { return xsimd::select(x < 0.f, Floats(0.f), x); }
+// Both keep a NaN.
+S2S_INLINE Floats at_least(Floats least, Floats x) {
+  return x.data < least.data ? least.data : x.data;
+}
+S2S_INLINE Floats relu(Floats x) { return at_least(0.f, x); }
 
 // eˣ for |x| ≤ 87, to a relative 2e-7 × (1 + |x|).
 S2S_INLINE Floats exponential(Floats x) {

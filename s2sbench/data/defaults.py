@@ -11,14 +11,14 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "cmudict": {"embed": 64, "hidden": 384, "layers": 2, "dropout": 0.2, "epochs": 8, "batch_size": 256},
     "scan": {"embed": 200, "hidden": 200, "layers": 2, "dropout": 0.1, "epochs": 30, "bucket": 4},
     "g2p-low": {"embed": 64, "hidden": 128, "layers": 1, "dropout": 0.5, "epochs": 40, "batch_size": 32},
-    "g2p-medium": {"embed": 64, "hidden": 192, "layers": 1, "dropout": 0.25, "epochs": 14},
+    "g2p-medium": {"embed": 64, "hidden": 192, "layers": 2, "dropout": 0.3, "epochs": 28},
 }
 
 _WITH_MUON = {"schedule": "linear", "label_smoothing": 0.1}
 #: Muon fits small data so soon that it needs more holding back.
 _SMALL_WITH_MUON: dict[str, dict[str, Any]] = {
     "g2p-low": {"weight_decay": 0.5, "label_smoothing": 0.0},
-    "g2p-medium": {"weight_decay": 0.3},
+    "g2p-medium": {"weight_decay": 0.3, "label_smoothing": 0.0},
 }
 #: Adam and SGD, at a constant rate, need more steps.
 _WITHOUT_MUON: dict[str, dict[str, Any]] = {
@@ -28,7 +28,7 @@ _WITHOUT_MUON: dict[str, dict[str, Any]] = {
     "multi30k": {"dropout": 0.5, "epochs": 15},
     "cmudict": {"embed": 128, "hidden": 512, "dropout": 0.3, "epochs": 10, "batch_size": 128},
     "g2p-low": {"dropout": 0.3, "epochs": 60, "batch_size": 16, "bucket": 1},
-    "g2p-medium": {"hidden": 128, "dropout": 0.2, "epochs": 16, "batch_size": 64},
+    "g2p-medium": {"hidden": 128, "layers": 1, "dropout": 0.2, "epochs": 16, "batch_size": 64},
 }
 
 
