@@ -40,7 +40,8 @@ void check_tokens(const std::vector<Tokens>& sentences, int vocabulary, const st
   }
 }
 
-int checked_count(const Call& call) {
+// The numbers of all its sentences.
+std::vector<int> checked_sentences(const Call& call) {
   if (call.models.empty() || call.models.size() != call.sources.size())
     throw std::invalid_argument("each model needs one list of sources");
   if (call.batch_size < 1) throw std::invalid_argument("batch_size must be at least 1");
@@ -50,7 +51,9 @@ int checked_count(const Call& call) {
       throw std::invalid_argument("an ensemble's members differ in sources or target vocabulary");
     check_tokens(call.sources[m], call.models[m]->source_vocabulary(), "source");
   }
-  return int(call.sources[0].size());
+  std::vector<int> all(call.sources[0].size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
 }
 
 // In an ensemble, the longest of its members' readings.
@@ -59,6 +62,8 @@ int source_length(const Call& call, int sentence) {
   for (const auto& sources : call.sources) length = std::max(length, sources[sentence].size());
   return int(length);
 }
+
+bool always(int) { return true; }
 
 PrecisionRule rule_for(const Call& call) {
   return {call.precision, std::ranges::any_of(call.models, &Model::recurrent)};
@@ -104,13 +109,6 @@ class Engine::Worker {
       interrupt_();
       step(batch, decoding);
     }
-  }
-
-  void search(const Batch& batch, const SearchOptions& options, std::vector<NBest>& found) const {
-    BeamSearch search(options.only(batch.sentences), int(batch.sentences.size()));
-    const std::vector<int> again = decode(batch, search);
-    for (int i = 0; i < search.sentences(); ++i) found[batch.sentences[i]] = search.n_best(i);
-    if (!again.empty()) this->search({again, true}, options, found);
   }
 
   const float* sentence_vector(int i) const { return lane_.steppers[0].by_sentence()[i]; }
@@ -167,13 +165,11 @@ class Engine::Worker {
 
 Engine::Engine(int threads) : pool_(checked_threads(threads)), scratch_(threads), lanes_(threads) {}
 
-void Engine::for_each_batch(const Call& call, int rows_per_sentence,
+void Engine::for_each_batch(const Call& call, std::vector<int> order, int rows_per_sentence,
                             const std::function<bool(int)>& exact_layers,
                             const std::function<void(const Worker&, const Batch&)>& task) {
   const std::vector<Tokens>& sources = call.sources[0];
-  const int count = int(sources.size());
-  std::vector<int> order(count);
-  std::iota(order.begin(), order.end(), 0);
+  const int count = int(order.size());
   std::ranges::sort(order, [&](int a, int b) {
     const std::size_t size_a = sources[a].size(), size_b = sources[b].size();
     return std::tie(size_a, sources[a]) < std::tie(size_b, sources[b]);
@@ -236,7 +232,8 @@ void Engine::run(const Call& call, std::span<const Batch> batches, int lanes,
 }
 
 std::vector<NBest> Engine::search(const Call& call, const SearchOptions& options) {
-  std::vector<NBest> found(checked_count(call));
+  std::vector<int> all = checked_sentences(call);
+  std::vector<NBest> found(all.size());
   options.check(found.size());
   check_tokens(options.prefixes, call.models[0]->output.vocabulary(), "prefix");
   const PrecisionRule rule = rule_for(call);
@@ -245,15 +242,23 @@ std::vector<NBest> Engine::search(const Call& call, const SearchOptions& options
     const int least_length = std::max(options.min_len, int(options.prefix(sentence).size()));
     return rule.exact_layers(source_length(call, sentence), least_length);
   };
-  for_each_batch(call, options.beam, exact_layers, [&](const Worker& worker, const Batch& batch) {
-    worker.search(batch, options, found);
-  });
+  std::vector<char> ran_on(all.size());
+  const auto search = [&](const Worker& worker, const Batch& batch) {
+    BeamSearch beams(options.only(batch.sentences), int(batch.sentences.size()));
+    for (const int sentence : worker.decode(batch, beams)) ran_on[sentence] = true;
+    for (int i = 0; i < beams.sentences(); ++i) found[batch.sentences[i]] = beams.n_best(i);
+  };
+  for_each_batch(call, all, options.beam, exact_layers, search);
+  // All of those start again together, since a few rows cost hardly more than one.
+  std::erase_if(all, [&](int sentence) { return !ran_on[sentence]; });
+  if (!all.empty()) for_each_batch(call, all, options.beam, always, search);
   return found;
 }
 
 std::vector<Scores> Engine::score(const Call& call,
                                   const std::vector<std::vector<Tokens>>& targets) {
-  std::vector<Scores> scores(checked_count(call));
+  const std::vector<int> all = checked_sentences(call);
+  std::vector<Scores> scores(all.size());
   if (targets.size() != scores.size())
     throw std::invalid_argument("each source needs one list of targets");
   std::size_t total = 0;
@@ -263,7 +268,7 @@ std::vector<Scores> Engine::score(const Call& call,
   }
   const int rows = int(std::max<std::size_t>(1, total / std::max<std::size_t>(1, targets.size())));
   const auto exact_layers = [&](int) { return rule_for(call).exact_layers_for_any_tokens(); };
-  for_each_batch(call, rows, exact_layers, [&](const Worker& worker, const Batch& batch) {
+  for_each_batch(call, all, rows, exact_layers, [&](const Worker& worker, const Batch& batch) {
     std::vector<std::vector<Tokens>> own;
     for (const int s : batch.sentences) own.push_back(targets[s]);
     TeacherForcing forcing(std::move(own));
@@ -275,10 +280,10 @@ std::vector<Scores> Engine::score(const Call& call,
 }
 
 std::vector<float> Engine::encode(const Call& call) {
-  const std::size_t count = checked_count(call), hidden = call.models[0]->vector_width();
-  std::vector<float> vectors(count * hidden);
-  const auto always = [](int) { return true; };
-  for_each_batch(call, 1, always, [&](const Worker& worker, const Batch& batch) {
+  const std::vector<int> all = checked_sentences(call);
+  const std::size_t hidden = call.models[0]->vector_width();
+  std::vector<float> vectors(all.size() * hidden);
+  for_each_batch(call, all, 1, always, [&](const Worker& worker, const Batch& batch) {
     worker.start(batch, Purpose::encode);
     for (int i = 0; i < int(batch.sentences.size()); ++i)
       std::copy_n(worker.sentence_vector(i), hidden, vectors.data() + batch.sentences[i] * hidden);
@@ -287,12 +292,11 @@ std::vector<float> Engine::encode(const Call& call) {
 }
 
 std::vector<float> Engine::attend(const Call& call, const Tokens& target) {
-  if (checked_count(call) != 1 || call.models.size() != 1 ||
+  if (checked_sentences(call).size() != 1 || call.models.size() != 1 ||
       call.models[0]->network.program.attention.value < 0)
     throw std::invalid_argument("expected one source, and one model that copies");
   std::vector<float> weights;
-  const auto always = [](int) { return true; };
-  for_each_batch(call, 1, always, [&](const Worker& worker, const Batch& batch) {
+  for_each_batch(call, {0}, 1, always, [&](const Worker& worker, const Batch& batch) {
     worker.attend(batch, target, weights);
   });
   return weights;

@@ -51,7 +51,7 @@ class Engine {
   class Worker;
 
   // `exact_layers` is asked about each sentence. Those that it tells apart share no batch.
-  void for_each_batch(const Call& call, int rows_per_sentence,
+  void for_each_batch(const Call& call, std::vector<int> sentences, int rows_per_sentence,
                       const std::function<bool(int)>& exact_layers,
                       const std::function<void(const Worker&, const Batch&)>& task);
   void run(const Call& call, std::span<const Batch> batches, int lanes,
