@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 // More rows push a step's operands out of the cache; fewer leave it waiting for weights.
-constexpr int kMostRows = 320, kMostSentences = 128, kFewestRows = 32;
+constexpr int kMostRows = 320, kMostSentences = 80, kFewestRows = 32;
 // An encoder may hold a whole batch's activations at once.
 constexpr int kMostSourceTokens = 4096;
 
