@@ -18,6 +18,8 @@ class PrecisionRule {
  public:
   // The tokens of a short source or output. A recurrence may amplify errors, and so gets fewer.
   static constexpr int kShort = 32, kShortIfRecurrent = 16;
+  // Of a source, even fewer. A recurrent model is unsure of a long one, and so meets near-ties.
+  static constexpr int kShortSourceIfRecurrent = 12;
   // The tokens that a rounded recurrence may be made to read, in a source or an output. Unlikely
   // ones have larger errors: trained models missed the tolerance from 9 on.
   static constexpr int kRoundedRecurrence = 7;
@@ -26,12 +28,13 @@ class PrecisionRule {
       : fp32_(precision == Precision::fp32),
         screened_(precision == Precision::screened),
         short_(recurrent ? kShortIfRecurrent : kShort),
+        short_source_(recurrent ? kShortSourceIfRecurrent : kShort),
         demanded_(recurrent ? kRoundedRecurrence : kShort) {}
 
   // Whether a sentence's layers are in fp32 throughout. Its output has `least_length` tokens or
   // more.
   bool exact_layers(int source_length, int least_length) const {
-    return fp32_ || (screened_ && (source_length > short_ ||
+    return fp32_ || (screened_ && (source_length > short_source_ ||
                                    least_length > std::min(demanded_, last_step(source_length))));
   }
   // The same for given targets and for samples: the less likely a token, the larger its error.
@@ -50,7 +53,7 @@ class PrecisionRule {
 
  private:
   bool fp32_, screened_;  // Neither: int8, which is lossy anyway and always rounds.
-  int short_, demanded_;
+  int short_, short_source_, demanded_;
 };
 
 }  // namespace s2s
