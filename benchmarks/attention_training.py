@@ -18,6 +18,7 @@ import s2sbench
 from s2sbench.data.downloads import fetch
 
 VARIANT, WORD_ERROR, GOAL = "bidirectional+bahdanau", 0.105, 15
+QUICK = {"layers": 1, "dropout": 0.25, "label_smoothing": 0.1}  # The task's defaults suit a longer run.
 PEER_EPOCHS = 6  # What yoyodyne 0.5 needed for that word error.
 WARM_UP = 5  # Steps that an estimate leaves out.
 
@@ -25,7 +26,7 @@ WARM_UP = 5  # Steps that an estimate leaves out.
 def our_run(epochs: float, folder: str) -> tuple[float, float]:
     """Seconds, and the word error of the model that is kept."""
     settings = {"task": "g2p-medium-fre", "variants": VARIANT, "seeds": 1, "no_tune": True, "device": "cpu"}
-    results = s2sbench.run(**settings, epochs=epochs, out=Path(folder, "run"), quiet=True)
+    results = s2sbench.run(**settings, **QUICK, epochs=epochs, out=Path(folder, "run"), quiet=True)
     train = results.variant(VARIANT)["seeds"][0]["train"]
     kept = next(point for point in train["curve"] if point["epoch"] == train["best_epoch"])
     print(

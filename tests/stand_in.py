@@ -68,6 +68,7 @@ class Card:
     graphs: list = field(default_factory=list)
     replays: int = 0
     fault: str | None = None  # "skip" or "raise" in replays, or "spoil" in the next capture.
+    spared: int = 0  # No replay raises until this many have been done.
 
 
 def flatten_parameters(layers):
@@ -83,7 +84,7 @@ def install(monkeypatch):
     class Graph:
         def replay(self):
             card.replays += 1
-            if card.fault == "raise":
+            if card.fault == "raise" and card.replays > card.spared:
                 raise RuntimeError("CUDA error: unspecified launch failure")
             for function, (args, kwargs), made, grad_mode in [] if card.fault == "skip" else self.operations:
                 with torch.set_grad_enabled(grad_mode):  # oneDNN's LSTM keeps a workspace only under it.

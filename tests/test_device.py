@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -57,7 +58,14 @@ def test_buckets_are_few_and_tight():
 @pytest.mark.parametrize("backend", ["eager", "torchscript"])
 @pytest.mark.parametrize(
     "variants",
-    [["standard"], ["reverse+peeky"], [ATTENTION], [f"{DECODERS}:OwnDistribution"], ["peeky", ATTENTION]],
+    [
+        ["standard"],
+        ["reverse+peeky"],
+        [ATTENTION],
+        [f"{DECODERS}:OwnDistribution"],
+        ["peeky", ATTENTION],
+        ["bidirectional+monotonic", "bidirectional+pointer"],
+    ],
 )
 def test_the_device_stepper_agrees_with_the_cpu(device, backend, variants):
     model, expected = on_device(device, *variants, backend=backend, layers=2)
@@ -79,6 +87,7 @@ def test_the_device_stepper_agrees_with_the_cpu(device, backend, variants):
     ("variant", "reason"),
     [
         (f"{DECODERS}:Growing", "changes shape"),
+        ("self-attention(heads=1)+transformer-decoder(heads=1)", "changes shape"),
         (f"{GRAPH_DECODERS}:ReadsBack", "synchronizing"),
         (f"{GRAPH_DECODERS}:Counts", "model.decoder.calls changes"),
     ],
@@ -110,11 +119,35 @@ def test_decoding_outlives_a_graph_that_goes_wrong(card, fault, reason):
     assert reason in model.engine.note
 
 
-def test_decoding_outlives_a_trusted_graphs_error(card):
+@pytest.mark.parametrize("spared", [0, 1, 2, 3, 6])
+def test_both_lanes_outlive_a_trusted_graphs_error(card, spared):
     model, expected = on_device("cpu", "peeky")
-    for card.fault in (None, None, "raise"):
-        assert_decodes_alike(model, expected)
+    for _ in range(2):
+        assert_decodes_alike(model, expected, batch_size=3)
+    card.fault, card.spared = "raise", card.replays + spared
+    assert_decodes_alike(model, expected, batch_size=3)
     assert "launch failure" in model.engine.note
+
+
+def test_a_step_is_one_replay_and_one_batch_steps_while_another_is_searched(card, monkeypatch):
+    (model, _), sources, events = on_device("cpu", "standard"), [[4, 5], [6, 7]], []
+    search = partial(model.search, sources, batch_size=1, min_len=3, max_len=3)
+    search(), search()
+    event = SimpleNamespace(record=lambda _: events.append("ask"), synchronize=lambda: events.append("wait"))
+    for batch in model.engine._graphed.values():
+        batch._done = event
+    card.replays = 0
+    search()
+    assert card.replays == 2 * (1 + 3)
+    assert events == ["ask", "ask", *["wait", "ask"] * 4, "wait", "wait"]
+
+
+def test_a_call_in_inference_mode_spoils_no_later_one(device):
+    model, expected = on_device(device, ATTENTION)
+    with torch.inference_mode():
+        assert_decodes_alike(model, expected)
+    assert_decodes_alike(model, expected)
+    assert model.engine.note == ""
 
 
 def test_after_two_calls_decoding_runs_no_python_of_the_models(card, monkeypatch):

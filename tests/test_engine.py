@@ -121,7 +121,7 @@ def test_long_sources_get_fp32s_outputs_and_scores(isa, members):
     assert rough.score(texts, targets) == pytest.approx(exact.score(texts, targets), abs=1e-2)
 
 
-@pytest.mark.parametrize(("length", "rounded_steps"), [(7, 7), (8, 1), (16, 1), (17, 0)])
+@pytest.mark.parametrize(("length", "rounded_steps"), [(7, 7), (8, 1), (12, 1), (13, 0)])
 def test_a_longer_source_rounds_fewer_recurrences(length, rounded_steps):
     def int16_flops(length):
         model = translator(random_member(hidden=96), precision="screened")

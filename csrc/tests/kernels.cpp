@@ -102,10 +102,12 @@ TEST(integer_products_neither_saturate_nor_overflow) {
   for (int k = 0; k < depth; ++k) {
     signs[depth + k] = -1;
     signs[2 * depth + k] = k % 2 ? 1 : -1;
-    signs[3 * depth + k] = k % 128 < 2;
+    signs[3 * depth + k] = k % 128 < 4;
   }
+  Floats twice = signs;  // More rows than a tile has, so that they are paired where any are.
+  twice.insert(twice.end(), signs.begin(), signs.end());
   for (const Format format : {Format::i16, Format::i8})
-    checked_product(kernels, format, signs, signs, depth);
+    for (const Floats& rows : {signs, twice}) checked_product(kernels, format, rows, signs, depth);
 }
 
 TEST(a_product_adds_its_bias_once_and_rectifies_last) {

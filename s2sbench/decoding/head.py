@@ -56,11 +56,13 @@ class Head:
 
     def top_k(self, features: Sequence[Tensor], k: int, allow_eos: bool) -> Tensor:
         if self._kernel and not self.failure:
-            given = (features[0], self._layers[0]) if self._is_one_product else (self.logits(features), None)
+            x, layer = (
+                (features[0], self._layers[0]) if self._is_one_product else (self.logits(features), None)
+            )
             # Powers of two part the counts of rows for which a kernel may be built differently.
             case = (len(features[0]) - 1).bit_length(), k, allow_eos
             try:
-                found = self._kernel(*given, k, allow_eos)
+                found = self._kernel(x, layer, k, allow_eos)
                 if case in self._checked or _is_top_k(found, self.logits(features), k, allow_eos):
                     self._checked.add(case)
                     return found

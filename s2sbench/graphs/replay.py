@@ -118,7 +118,7 @@ class Graphs:
                 return homes
         return expected
 
-    def call(self, function: Callable[..., Outputs], *inputs: Tensor) -> Outputs:
+    def call(self, function: Callable[..., Outputs], *inputs: Any) -> Outputs:
         """`run` for `function(*inputs)`, whose outputs last until its next call. Inputs may be anywhere."""
         name = function.__name__
         _copy(lasting := self._buffered(f"inputs of {name}", [inputs]), [inputs])
