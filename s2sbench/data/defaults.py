@@ -10,7 +10,7 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
     "multi30k": {"embed": 256, "hidden": 512, "layers": 2, "dropout": 0.3, "epochs": 8},
     "cmudict": {"embed": 64, "hidden": 384, "layers": 2, "dropout": 0.2, "epochs": 14, "batch_size": 512},
     "scan": {"embed": 200, "hidden": 200, "layers": 2, "dropout": 0.1, "epochs": 30, "bucket": 4},
-    "g2p-low": {"embed": 64, "hidden": 128, "layers": 1, "dropout": 0.5, "epochs": 80, "batch_size": 32},
+    "g2p-low": {"embed": 64, "hidden": 128, "layers": 1, "dropout": 0.5, "epochs": 40, "batch_size": 32},
     "g2p-medium": {"embed": 64, "hidden": 192, "layers": 2, "dropout": 0.3, "epochs": 28},
 }
 
