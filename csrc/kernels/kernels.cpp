@@ -5,6 +5,7 @@
 #include "kernels/logits.hpp"
 #include "kernels/maps.hpp"
 #include "kernels/multiply.hpp"
+#include "kernels/quantise.hpp"
 
 namespace s2s {
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from s2sbench import _core
 from s2sbench.data.batches import Indices
+from s2sbench.data.vocabulary import PAD
 from s2sbench.decoding import topk
 from s2sbench.decoding.head import Head
 from s2sbench.decoding.stepping import take_rows
@@ -125,9 +126,8 @@ class GraphedBatch(PlainBatch):
         self._graphs, self._most_rows = graphs, rows
         ids = partial(_Shared, model.card, torch.int64, sentences)
         self._sources = [(ids(width), ids()) for width in widths]
-        self._mail: dict[
-            tuple[int, int], tuple[_Shared, _Shared]
-        ] = {}  # Rows and candidates, by their sizes.
+        # The rows that go to a step and the candidates that come back, by the count of rows and by k.
+        self._mail: dict[tuple[int, int], tuple[_Shared, _Shared]] = {}
         self._features: Groups = []
         self._done = torch.cuda.Event()
         self._stream: Any = None
@@ -136,11 +136,8 @@ class GraphedBatch(PlainBatch):
         """Spare sentences repeat the last. After a failure here, it cannot be asked."""
         for (ids, lengths), (our_ids, our_lengths) in zip(sources, self._sources, strict=True):
             count, width = ids.shape
-            our_ids.array[:count, :width], our_ids.array[:, width:], our_lengths.array[:count] = (
-                ids,
-                0,
-                lengths,
-            )
+            our_ids.array[:count, :width], our_lengths.array[:count] = ids, lengths
+            our_ids.array[:, width:] = PAD
             if count < len(our_lengths.array):
                 our_ids.array[count:, :width], our_lengths.array[count:] = ids[-1], lengths[-1]
         self._stream = torch.cuda.current_stream(self.model.card)
