@@ -15,8 +15,9 @@ TASK_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 _WITH_MUON = {"schedule": "linear", "label_smoothing": 0.1}
-#: Muon fits small data so soon that it needs more holding back.
-_SMALL_WITH_MUON: dict[str, dict[str, Any]] = {
+#: Muon fits small data so soon that it needs more holding back. Pronunciations do better unsmoothed.
+_TASKS_WITH_MUON: dict[str, dict[str, Any]] = {
+    "cmudict": {"label_smoothing": 0.0},
     "g2p-low": {"weight_decay": 0.5, "label_smoothing": 0.0},
     "g2p-medium": {"weight_decay": 0.3, "label_smoothing": 0.0},
 }
@@ -55,5 +56,5 @@ def suited_to(optimizer: str, task: str | None) -> dict[str, Any]:
     if not task:
         return _WITH_MUON if optimizer == "muon" else {"dropout": 0.0, "weight_decay": 0.0}
     if optimizer == "muon":
-        return _WITH_MUON | {"weight_decay": 0.1} | _of_family(_SMALL_WITH_MUON, task)
+        return _WITH_MUON | {"weight_decay": 0.1} | _of_family(_TASKS_WITH_MUON, task)
     return _of_family(_WITHOUT_MUON, task)
