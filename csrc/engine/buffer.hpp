@@ -12,6 +12,8 @@
 
 namespace s2s {
 
+inline constexpr std::size_t kHugePage = 2 << 20;
+
 template <class T>
 constexpr T round_up(T n, T unit) {
   return (n + unit - 1) / unit * unit;
@@ -41,7 +43,6 @@ class Buffer {
   T& operator[](std::size_t i) const { return data()[i]; }
 
  private:
-  static constexpr std::size_t kHugePage = 2 << 20;
   struct Free {
     void operator()(T* memory) const { std::free(memory); }
   };
@@ -49,6 +50,20 @@ class Buffer {
   std::unique_ptr<T, Free> data_;
   std::size_t capacity_ = 0;
 };
+
+// Room for n values. Small ones share a huge page, which is freed with the last of them.
+template <class T>
+std::shared_ptr<T> take_shared(std::size_t n) {
+  thread_local std::weak_ptr<Buffer<T>> open;
+  thread_local std::size_t left = 0;
+  n = round_up<std::size_t>(n, 64 / sizeof(T));
+  auto page = open.lock();
+  if (!page || n > left) {
+    open = page = std::make_shared<Buffer<T>>();
+    page->reserve(left = round_up(n, kHugePage / sizeof(T)));
+  }
+  return {page, page->data() + (left -= n)};
+}
 
 // Memory that stays where it is until all of it is cleared.
 template <class T>

@@ -10,7 +10,7 @@ int per_word(Format format) { return format == Format::f32 ? 1 : format == Forma
 int words_for(const Kernels& kernels, Format format, int width) {
   const bool paired = format == Format::i16 && kernels.paired_shorts;
   return round_up(width, kLanes) / per_word(format) +
-         (paired ? round_up(width, kShortSpan) / kShortSpan : 0);
+         (paired ? 2 + round_up(width, kShortSpan) / kShortSpan : 0);
 }
 
 }  // namespace
@@ -41,13 +41,13 @@ Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, co
       columns_(round_up(columns, kColumns)),
       depth_(depth),
       words_(words_for(kernels, format, depth)) {
-  data_.reserve(std::size_t(columns_) * words_);
+  data_ = take_shared<std::int32_t>(std::size_t(columns_) * words_);
   scales_.reserve(columns_);
   const std::int32_t bias = format == Format::i8 && kernels.biased_bytes ? 0x80808080 : 0;
   std::vector<float> weights(depth);
   Operand panel;
   prepare(panel, kernels.panel);
-  std::int32_t* out = data_.data();
+  std::int32_t* out = data_.get();
   for (int first = 0; first < columns_; first += kernels.panel) {
     for (int i = 0; i < kernels.panel; ++i) {
       std::ranges::fill(weights, 0.f);
@@ -64,10 +64,9 @@ Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, co
 
 std::size_t Matrix::multiply(const Operand& x, int begin, int end, float* out, std::size_t stride,
                              Finish finish) const {
-  const bool paired = format_ == Format::i16 && kernels_->paired_shorts;
-  const int filled = round_up(depth_, paired ? kLanes : per_word(format_)) / per_word(format_);
+  const int filled = round_up(depth_, per_word(format_)) / per_word(format_);
   kernels_->multiply({format_, x.rows_, words_, begin, end, filled, x.data_.data(),
-                      x.rounding_.data(), data_.data(), scales_.data(), x.base.data(), out, stride,
+                      x.rounding_.data(), data_.get(), scales_.data(), x.base.data(), out, stride,
                       finish});
   return std::size_t(x.rows_) * (end - begin) * depth_;
 }

@@ -68,7 +68,7 @@ class Matrix {
   Format format_ = Format::f32;
   int columns_ = 0, depth_ = 0, words_ = 0;
   float max_norm_ = 0, max_error_ = 0;
-  Buffer<std::int32_t> data_;
+  std::shared_ptr<std::int32_t> data_;
   Buffer<float> scales_;
 };
 

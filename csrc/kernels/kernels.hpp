@@ -107,7 +107,7 @@ struct Kernels {
   int panel;           // Columns that are packed together.
   bool biased_bytes;   // i8 weights are stored plus 128.
   bool fast_shorts;    // i16 products outrun f32 ones.
-  bool paired_shorts;  // An i16 row or column ends with one more word for each span.
+  bool paired_shorts;  // An i16 row or column ends with two more words, and one for each span.
 
   void (*map)(Map function, const Block& block);
   void (*along)(Along function, const Block& block);

@@ -67,16 +67,17 @@ struct Tile {
     const std::size_t term = words - 1 - k / kSpanWords;
     each([&](int r, int v)
              S2S_LAMBDA { sums[r][v] = Words((weights(term, v) + word(term, r)).data); });
+    add_word(k++);
     do {
       prefetch(k);
       prefetch(k + 1);
+      __builtin_prefetch(x + R * (words + k));  // The next tile's rows.
       each([&](int r, int v) S2S_LAMBDA {
         sums[r][v] =
             dot_pair(sums[r][v], weights(k, v), weights(k + 1, v), word(k, r), word(k + 1, r));
       });
       add_word(k + 2);
-    } while ((k += 3) + 3 <= last);
-    for (; k < last; ++k) add_word(k);
+    } while ((k += 3) < last);
   }
 
   S2S_INLINE Floats sum(int r, int v) const {
@@ -113,6 +114,7 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
     t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = Floats(0.f); });
 
   Floats scales[kTileVectors], bias[kTileVectors];
+#pragma GCC unroll 4
   for (int v = 0; v < kTileVectors; ++v) {
     scales[v] = load(p.scales + column + v * kWidth);
     bias[v] = p.finish.bias ? load(p.finish.bias + column + v * kWidth) : Floats(0.f);
