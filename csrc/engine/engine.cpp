@@ -183,9 +183,13 @@ void Engine::for_each_batch(const Call& call, std::vector<int> order, int rows_p
   const int smallest = std::min(largest, std::max(1, kFewestRows / rows_per_sentence));
   const int lanes = count >= smallest * pool_.threads() ? pool_.threads() : 1;
   std::vector<Batch> batches;
-  for (int first = count, end = count; end > 0; end = first) {
-    // The longest sentences go first and batches shrink, so that the threads finish together.
-    const int size = lanes == 1 ? largest : std::clamp(end / (2 * lanes), smallest, largest);
+  for (int first = count, end = count, size = largest; end > 0; end = first) {
+    // So that the lanes finish together, the longest sentences go first, and each round of batches
+    // takes half of what is left. The last shares out all of it.
+    if (lanes > 1 && batches.size() % lanes == 0) {
+      const int share = (end + lanes - 1) / lanes;
+      size = std::min(largest, 2 * share < 3 * smallest ? share : std::max(smallest, share / 2));
+    }
     const int lowest = std::max(end - size, end > rounded ? rounded : 0);
     for (int tokens = 0; first > lowest; --first) {
       tokens += source_length(call, order[first - 1]);
