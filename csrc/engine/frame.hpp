@@ -22,6 +22,7 @@ struct Frame {
   std::array<std::vector<Item>, kDomains> items;
   // [value][item]. A history has a place for each row of each step, numbered through.
   std::vector<std::vector<float*>> places;
+  std::vector<bool> halved;   // By value: whether its places hold Halves.
   std::vector<int> ancestry;  // [row][step + 1]: those numbers, for a row and its ancestors.
 
   std::span<const int> ancestors(const Item& row) const {
@@ -74,12 +75,12 @@ struct Task {
 };
 
 // Calls visit(where each ref is) at each position of all axes but the last `inner`.
-template <std::size_t N, class Visit>
-void sweep(const Geometry& geometry, int inner, const std::array<float*, N>& starts,
+template <class Place, std::size_t N, class Visit>
+void sweep(const Geometry& geometry, int inner, const std::array<Place, N>& starts,
            const Visit& visit, int axis = 0) {
   if (axis + inner == geometry.rank) return visit(starts);
   for (std::ptrdiff_t i = 0; i < geometry.shape[axis]; ++i) {
-    std::array<float*, N> places = starts;
+    std::array<Place, N> places = starts;
     for (std::size_t r = 0; r < N; ++r) places[r] += i * geometry.refs[r].strides[axis];
     sweep(geometry, inner, places, visit, axis + 1);
   }

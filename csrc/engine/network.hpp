@@ -25,6 +25,7 @@ struct Network {
   const Kernels& kernels;
   Program program;
   Buffers buffers;
+  std::vector<int> halved_after;  // See plan_halving. Only beside int8 layers is anything halved.
   bool recurrent_encoder = false;
   std::vector<int> schedules[3][2];
   std::vector<std::optional<Geometry>> fixed;  // By operation, where it ignores the lengths.

@@ -60,32 +60,35 @@ void contract(const Task& task, int begin, int end, Scratch& scratch) {
   const int across = dots ? -2 : -1, b = task.op.refs[2].value;
   const bool history = task.frame.program->values[b].storage == Storage::history;
   const auto kernel = dots ? task.kernels.dots : task.kernels.blend;
-  task.each<3>(begin, end, [&](const Item& item, const Geometry& g, const auto& starts) {
-    const auto line_of = [&](const Item& owner, std::ptrdiff_t i) -> const float* {
-      return history ? task.frame.places[b][task.frame.ancestors(owner)[i]]
-                     : task.frame.place(b, owner) + i * g.stride(2, across);
+  const bool halved = task.frame.halved[b];
+  const std::ptrdiff_t size = halved ? sizeof(Half) : sizeof(float);
+  task.each<2>(begin, end, [&](const Item& item, const Geometry& g, const auto& starts) {
+    const auto line_of = [&](const Item& owner, std::ptrdiff_t i) {
+      const float* place = history ? task.frame.places[b][task.frame.ancestors(owner)[i]]
+                                   : task.frame.place(b, owner);
+      return reinterpret_cast<const char*>(place) + (history ? 0 : i * g.stride(2, across) * size);
     };
-    const float** lines = scratch.lines.reserve(g.extent(across));
-    const float* origin = task.frame.place(b, item);
+    const void** lines = scratch.lines.reserve(g.extent(across));
     for (std::ptrdiff_t i = 0; i < g.extent(across); ++i) lines[i] = line_of(item, i);
     // Since the last step, weights have pushed the next item's keys out of the near caches.
     const Item& next = &item == &task.items[end - 1] ? item : (&item)[1];
     const int ahead = next.length == item.length ? std::min(g.extent(across), kLinesAhead) : 0;
     const auto width = std::min(std::int64_t(g.extent(-3)) * g.stride(2, -3), kWidthAhead);
     for (int i = 0; i < ahead; ++i)
-      if (const float* line = line_of(next, i); line != lines[i])
-        for (std::ptrdiff_t at = 0; at < width; at += kLanes)
-          __builtin_prefetch(line + (starts[2] - origin) + at, 0, 2);
-    sweep(g, 3, starts, [&](const auto& places) {
+      if (const char* line = line_of(next, i); line != lines[i])
+        for (std::ptrdiff_t at = 0; at < width * size; at += 64)
+          __builtin_prefetch(line + g.refs[2].offset * size + at, 0, 2);
+    sweep(g, 3, std::array<std::ptrdiff_t, 3>{0, 0, g.refs[2].offset}, [&](const auto& offsets) {
       kernel({g.extent(-3),
               g.extent(-2),
               g.extent(-1),
               task.op.scalar,
-              {places[0], g.stride(0, -3), g.stride(0, -2)},
-              {places[1], g.stride(1, -3), g.stride(1, -1)},
+              {starts[0] + offsets[0], g.stride(0, -3), g.stride(0, -2)},
+              {starts[1] + offsets[1], g.stride(1, -3), g.stride(1, -1)},
               lines,
-              places[2] - origin,
-              g.stride(2, -3)});
+              offsets[2],
+              g.stride(2, -3),
+              halved});
     });
   });
 }

@@ -2,10 +2,22 @@
 
 #include <algorithm>
 
+#include "kernels/kernels.hpp"
+
 namespace s2s {
 namespace {
 
 constexpr int kForever = -1;
+
+// The values that something other than an operation reads.
+std::vector<int> results_of(const Program& program) {
+  std::vector<int> values;
+  for (const Carry& carry : program.carries)
+    values.insert(values.end(), {carry.first.value, carry.next.value});
+  for (const Slice& result : {program.features, program.context, program.vector, program.attention})
+    if (result.value >= 0) values.push_back(result.value);
+  return values;
+}
 
 // The last operation that touches each value.
 std::vector<int> last_uses(const Program& program) {
@@ -18,11 +30,15 @@ std::vector<int> last_uses(const Program& program) {
     }
     ++i;
   }
-  for (const Carry& carry : program.carries)
-    last[carry.first.value] = last[carry.next.value] = kForever;
-  for (const Slice& result : {program.features, program.context, program.vector, program.attention})
-    if (result.value >= 0) last[result.value] = kForever;
+  for (const int value : results_of(program)) last[value] = kForever;
   return last;
+}
+
+// Whether it is a step's contraction, whose b lies in multiples of kLanes.
+bool reads_whole_vectors(const Program& program, const Op& op) {
+  if (op.kind != Kind::dots && op.kind != Kind::blend) return false;
+  const Size& run = op.shape[op.rank - (op.kind == Kind::dots ? 1 : 2)];
+  return stage_of(program.domain(op)) == Stage::step && run.fixed() && run.terms[0] % kLanes == 0;
 }
 
 }  // namespace
@@ -77,6 +93,26 @@ Buffers plan_buffers(const Program& program) {
       free.clear();
   }
   return buffers;
+}
+
+std::vector<int> plan_halving(const Program& program) {
+  std::vector<int> after(program.values.size(), -1);
+  for (int i = 0; const Op& op : program.ops) {
+    const auto [storage, domain, size] = program.values[op.result()];
+    if (storage == Storage::history || (storage == Storage::computed && domain == Domain::sentence))
+      after[op.result()] = i;
+    ++i;
+  }
+  for (int i = 0; const Op& op : program.ops) {
+    for (std::size_t r = 1; r < op.refs.size(); ++r) {
+      const int value = op.refs[r].value;
+      if (value >= 0 && !(r == 2 && after[value] < i && reads_whole_vectors(program, op)))
+        after[value] = -1;
+    }
+    ++i;
+  }
+  for (const int value : results_of(program)) after[value] = -1;
+  return after;
 }
 
 }  // namespace s2s

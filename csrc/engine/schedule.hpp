@@ -23,4 +23,8 @@ struct Buffers {
 // A value takes the buffer that was freed last, which is the likeliest to be in the cache.
 Buffers plan_buffers(const Program& program);
 
+// By value: the operation after which it could be kept in half precision, or −1. Those are keys and
+// values: they outlast a step, and nothing but contractions reads them, in whole vectors.
+std::vector<int> plan_halving(const Program& program);
+
 }  // namespace s2s

@@ -17,6 +17,7 @@ void Stepper::attach(const Network& network) {
   frame_.places.resize(std::max(frame_.places.size(), network.constants.size()));
   std::ranges::copy(network.constants, frame_.places.begin());
   buffers_.resize(std::max<std::size_t>(buffers_.size(), network.buffers.count));
+  frame_.halved.assign(network.constants.size(), false);
   histories_.clear();
   has_history_ = std::ranges::count(network.program.ops, Kind::remember, &Op::kind) > 0;
 }
@@ -27,6 +28,8 @@ void Stepper::start(const Team& team, const Network& network, Purpose purpose,
   attach(network);
   purpose_ = purpose;
   if (network.recurrent_encoder) longest_rounded_ = longest_rounded;
+  for (std::size_t v = 0; v < frame_.halved.size(); ++v)
+    frame_.halved[v] = !exact && network.halved_after[v] >= 0;
   take_sources(sources);
   check_limits(Domain::length);
   for (const int op : network.ops(purpose, Stage::start)) {
@@ -181,16 +184,35 @@ void Stepper::allocate(int value) {
   std::size_t total = 1;
   for (const Item& item : own) total += size_for(item);
   const Buffers::Use& use = network_->buffers.values[value];
-  float* next = about.storage == Storage::history ? histories_.take(total)
-                : use.lasts                       ? lasting_[frame_.step % 2].take(total)
-                                                  : buffers_[use.buffer].reserve(total);
+  float* next = frame_.halved[value] && use.buffer < 0 ? unhalved_.reserve(total)
+                : about.storage == Storage::history    ? histories_.take(total)
+                : use.lasts                            ? lasting_[frame_.step % 2].take(total)
+                                                       : buffers_[use.buffer].reserve(total);
   for (std::size_t i = 0; i < own.size(); ++i)
     places[first + i] = std::exchange(next, next + size_for(own[i]));
 }
 
+// Moves what was just written to where it stays.
+void Stepper::halve(int value) {
+  const Value& about = network_->program.values[value];
+  const std::vector<Item>& own = items(about.domain);
+  auto place = frame_.places[value].end() - own.size();
+  for (const Item& item : own) {
+    const int size = size_of(about, item.length, frame_.step);
+    float* kept = histories_.take(round_up(size + 1, 2) / 2);
+    network_->kernels.halve(std::exchange(*place++, kept), size, reinterpret_cast<Half*>(kept));
+  }
+}
+
 void Stepper::execute(const Team& team, int index, bool exact, const Interrupt& interrupt) {
+  const int value = network_->program.ops[index].result();
+  if (network_->buffers.values[value].first_writer == index) allocate(value);
+  run(team, index, exact, interrupt);
+  if (frame_.halved[value] && network_->halved_after[value] == index) halve(value);
+}
+
+void Stepper::run(const Team& team, int index, bool exact, const Interrupt& interrupt) {
   const Op& op = network_->program.ops[index];
-  if (network_->buffers.values[op.result()].first_writer == index) allocate(op.result());
   const auto& fixed = network_->fixed[index];
   const std::span<const Item> all = items(network_->program.domain(op));
   Task task{network_->kernels, frame_, op, fixed ? &*fixed : nullptr, all};

@@ -40,6 +40,8 @@ class Stepper {
   void extend_ancestry(const Rows& rows, std::span<const int> part);
   void check_limits(Domain domain);
   void allocate(int value);
+  void run(const Team& team, int op, bool exact, const Interrupt& interrupt);
+  void halve(int value);
 
   const Network* network_ = nullptr;
   Purpose purpose_ = Purpose::decode;
@@ -48,7 +50,7 @@ class Stepper {
   Frame frame_;
   std::vector<Buffer<float>> buffers_;
   std::vector<const float*> by_sentence_, by_row_;
-  Buffer<float> sources_, tokens_;
+  Buffer<float> sources_, tokens_, unhalved_;
   Arena<float> histories_, lasting_[2];  // The latter for even and for odd steps.
   std::vector<std::vector<const float*>> carried_, inherited_;  // [carry][row], now and a step ago.
   std::vector<int> parents_;                                    // This step's, once each.

@@ -19,7 +19,7 @@ struct Work {
 struct alignas(64) Scratch {
   Operand input;
   Buffer<float> gates, values;
-  Buffer<const float*> lines;
+  Buffer<const void*> lines;
   Buffer<int> likely, possible;
   Work work;
 

@@ -11,7 +11,7 @@ namespace s2s {
 
 extern const Kernels S2S_TABLE;
 const Kernels S2S_TABLE = {
-    S2S_NAME, kPanel, kBiasedBytes, kFastShorts, kPairedShorts, map,         along,  dots,
-    blend,    cell,   quantise,     multiply,    mass,          kth_largest, select, dot};
+    S2S_NAME, kPanel, kBiasedBytes, kFastShorts, kPairedShorts, map,         along,  dots, blend,
+    halve,    cell,   quantise,     multiply,    mass,          kth_largest, select, dot};
 
 }  // namespace s2s

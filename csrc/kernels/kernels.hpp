@@ -87,14 +87,17 @@ struct Block {
   Strip operands[4];
 };
 
+using Half = std::uint16_t;  // The upper half of a float: bfloat16.
+
 // out[g][n] = scale × Σₖ a[g][k] × b[g][n][k]. Group g's b begins offset + g × group_step into each
 // of `lines`: one line for each n in `dots`, and one for each k in `blend`.
 struct Contraction {
   int groups, n, k;
   float scale;
   Strip out, a;
-  const float* const* lines;
+  const void* const* lines;
   std::ptrdiff_t offset, group_step;
+  bool halved = false;  // The lines hold Halves, not floats, and b's runs are multiples of kLanes.
 };
 
 // A run of logits: its maximum, and Σ exp(logit − max).
@@ -113,6 +116,7 @@ struct Kernels {
   void (*along)(Along function, const Block& block);
   void (*dots)(const Contraction& contraction);
   void (*blend)(const Contraction& contraction);
+  void (*halve)(const float* values, int n, Half* out);  // It fills `out` to a multiple of kLanes.
   // Units [begin, end). `products` has their recurrent share, as [units / kLanes][gate][kLanes].
   void (*cell)(Cell cell, const CellStep& step, const float* products, int begin, int end);
 

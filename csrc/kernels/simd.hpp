@@ -100,6 +100,19 @@ S2S_INLINE std::int32_t sum_of(Ints x) { return _mm512_reduce_add_epi32(x); }
 S2S_INLINE auto sum_of(auto x) { return xsimd::reduce_add(x); }
 #endif
 
+// GCC 12 would do this generically in several steps.
+S2S_INLINE Ints widened(const std::uint16_t* from) {
+#if defined(__AVX512F__)
+  return _mm512_cvtepu16_epi32(_mm256_loadu_epi16(from));
+#elif defined(__AVX2__)
+  return _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#elif defined(__SSE2__)
+  return _mm_unpacklo_epi16(_mm_loadu_si64(from), _mm_setzero_si128());
+#else
+  return vreinterpretq_s32_u32(vmovl_u16(vld1_u16(from)));
+#endif
+}
+
 S2S_INLINE int within(int count) { return count < kWidth ? count : kWidth; }
 
 // The first `count` lanes only: no memory beyond them is touched.
