@@ -37,6 +37,7 @@ std::vector<std::vector<float*>> places_of(const Program& program,
 Network::Network(const Kernels& kernels_, Format rough, Program program_,
                  std::span<const std::span<const float>> arrays)
     : kernels(kernels_), program(std::move(program_)), buffers(plan_buffers(program)) {
+  shared = plan_sharing(program);
   halved_after =
       rough == Format::i8 ? plan_halving(program) : std::vector(program.values.size(), -1);
   for (const Purpose purpose : {Purpose::decode, Purpose::encode, Purpose::attend})

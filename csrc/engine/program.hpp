@@ -19,6 +19,7 @@ struct Size {
   std::array<std::int32_t, 6> terms{};  // The coefficients of 1, S, T, S², ST and T².
 
   bool fixed() const { return *this == Size{{terms[0]}}; }
+  bool by_source() const { return terms[1] || terms[3] || terms[4]; }
   bool by_steps() const { return terms[2] || terms[4] || terms[5]; }
   int at(int s, int t) const;  // Throws std::domain_error beyond ±2³⁰.
   bool operator==(const Size&) const = default;

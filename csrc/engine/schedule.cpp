@@ -115,4 +115,24 @@ std::vector<int> plan_halving(const Program& program) {
   return after;
 }
 
+std::vector<bool> plan_sharing(const Program& program) {
+  std::vector<bool> shared(program.values.size());
+  shared[kToken] = true;
+  for (const Op& op : program.ops) shared[op.result()] = program.domain(op) == Domain::row;
+  for (const Op& op : program.ops) {
+    const auto alike = [&](const Ref& ref) {
+      if (ref.offset.by_source() || std::ranges::any_of(ref.strides, &Size::by_source))
+        return false;
+      if (ref.value < 0) return true;
+      const auto [storage, domain, size] = program.values[ref.value];
+      const bool inherited = storage == Storage::history && ref.value != op.result();
+      return domain == Domain::constant || domain == Domain::step ||
+             (shared[ref.value] && !inherited && !size.by_source());
+    };
+    if (std::ranges::any_of(op.shape, &Size::by_source) || !std::ranges::all_of(op.refs, alike))
+      shared[op.result()] = false;
+  }
+  return shared;
+}
+
 }  // namespace s2s

@@ -27,4 +27,8 @@ Buffers plan_buffers(const Program& program);
 // values: they outlast a step, and nothing but contractions reads them, in whole vectors.
 std::vector<int> plan_halving(const Program& program);
 
+// By value: whether it is a row's, yet depends on only the row's token and the step, as a
+// Transformer's first queries, keys and values do. Rows with the same token share such a value.
+std::vector<bool> plan_sharing(const Program& program);
+
 }  // namespace s2s

@@ -65,6 +65,7 @@ void Stepper::compute(const Team& team, const Rows& rows, std::span<const int> p
                       const Interrupt& interrupt) {
   if (part.empty()) return;
   take_rows(rows, part);
+  find_leaders(rows);
   check_limits(Domain::parent);
   carry_state();
   if (has_history_) extend_ancestry(rows, part);
@@ -130,6 +131,18 @@ void Stepper::take_rows(const Rows& rows, std::span<const int> part) {
   }
 }
 
+void Stepper::find_leaders(const Rows& rows) {
+  leaders_.clear();
+  leader_of_.clear();
+  for (const Item& item : items(Domain::row)) {
+    const std::size_t token = rows.tokens[item.row];
+    if (token >= by_token_.size()) by_token_.resize(token + 1, -1);
+    if (by_token_[token] < 0) by_token_[token] = leaders_.emplace_back(item).in[int(Domain::row)];
+    leader_of_.push_back(by_token_[token]);
+  }
+  for (const Item& item : leaders_) by_token_[rows.tokens[item.row]] = -1;
+}
+
 // A state is not copied: it points into what its parent computed.
 void Stepper::carry_state() {
   const Program& program = network_->program;
@@ -167,13 +180,27 @@ void Stepper::check_limits(Domain domain) {
             " written. Shorten the source, lower max_len, or train with a longer table");
 }
 
+// Those for which a value is computed.
+std::span<const Item> Stepper::owners(int value) const {
+  return network_->shared[value] ? leaders_
+                                 : frame_.items[int(network_->program.values[value].domain)];
+}
+
+// Asks `place_for` about each owner in turn. The other rows get their leader's place.
+void Stepper::assign_places(int value, const auto& place_for) {
+  const int domain = int(network_->program.values[value].domain);
+  const auto places = std::span(frame_.places[value]).last(frame_.items[domain].size());
+  for (const Item& item : owners(value)) places[item.in[domain]] = place_for(item);
+  for (std::size_t i = 0; network_->shared[value] && i < places.size(); ++i)
+    places[i] = places[leader_of_[i]];
+}
+
 // Gives each item its place, one after another.
 void Stepper::allocate(int value) {
   const Value& about = network_->program.values[value];
-  const std::vector<Item>& own = items(about.domain);
+  const bool history = about.storage == Storage::history;
   auto& places = frame_.places[value];
-  const std::size_t first = about.storage == Storage::history ? places.size() : 0;
-  places.resize(first + own.size());
+  places.resize((history ? places.size() : 0) + items(about.domain).size());
   if (about.storage == Storage::pointer) return;
   int length = -1, size = 0;
   const auto size_for = [&](const Item& item) {
@@ -182,26 +209,23 @@ void Stepper::allocate(int value) {
     return size;
   };
   std::size_t total = 1;
-  for (const Item& item : own) total += size_for(item);
+  for (const Item& item : owners(value)) total += size_for(item);
   const Buffers::Use& use = network_->buffers.values[value];
-  float* next = frame_.halved[value] && use.buffer < 0 ? unhalved_.reserve(total)
-                : about.storage == Storage::history    ? histories_.take(total)
-                : use.lasts                            ? lasting_[frame_.step % 2].take(total)
-                                                       : buffers_[use.buffer].reserve(total);
-  for (std::size_t i = 0; i < own.size(); ++i)
-    places[first + i] = std::exchange(next, next + size_for(own[i]));
+  float* next = history ? frame_.halved[value] ? unhalved_.reserve(total) : histories_.take(total)
+                : use.lasts ? lasting_[frame_.step % 2].take(total)
+                            : buffers_[use.buffer].reserve(total);
+  assign_places(value,
+                [&](const Item& item) { return std::exchange(next, next + size_for(item)); });
 }
 
 // Moves what was just written to where it stays.
 void Stepper::halve(int value) {
-  const Value& about = network_->program.values[value];
-  const std::vector<Item>& own = items(about.domain);
-  auto place = frame_.places[value].end() - own.size();
-  for (const Item& item : own) {
-    const int size = size_of(about, item.length, frame_.step);
-    float* kept = histories_.take(round_up(size + 1, 2) / 2);
-    network_->kernels.halve(std::exchange(*place++, kept), size, reinterpret_cast<Half*>(kept));
-  }
+  assign_places(value, [&](const Item& item) {
+    const int size = size_of(network_->program.values[value], item.length, frame_.step);
+    float* kept = histories_.take(size / 2 + size % 2);
+    network_->kernels.halve(frame_.place(value, item), size, reinterpret_cast<Half*>(kept));
+    return kept;
+  });
 }
 
 void Stepper::execute(const Team& team, int index, bool exact, const Interrupt& interrupt) {
@@ -214,7 +238,8 @@ void Stepper::execute(const Team& team, int index, bool exact, const Interrupt& 
 void Stepper::run(const Team& team, int index, bool exact, const Interrupt& interrupt) {
   const Op& op = network_->program.ops[index];
   const auto& fixed = network_->fixed[index];
-  const std::span<const Item> all = items(network_->program.domain(op));
+  const std::span<const Item> all =
+      op.kind == Kind::point ? items(network_->program.domain(op)) : owners(op.result());
   Task task{network_->kernels, frame_, op, fixed ? &*fixed : nullptr, all};
   const Layer* layer = network_->layers[index].get();
   if (op.kind == Kind::point) return point(task, frame_.places[op.result()]);

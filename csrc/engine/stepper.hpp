@@ -36,9 +36,12 @@ class Stepper {
   void read(const Slice& result, Domain domain, std::span<const float*> places) const;
   void take_sources(std::span<const Tokens* const> sources);
   void take_rows(const Rows& rows, std::span<const int> part);
+  void find_leaders(const Rows& rows);
   void carry_state();
   void extend_ancestry(const Rows& rows, std::span<const int> part);
   void check_limits(Domain domain);
+  std::span<const Item> owners(int value) const;
+  void assign_places(int value, const auto& place_for);
   void allocate(int value);
   void run(const Team& team, int op, bool exact, const Interrupt& interrupt);
   void halve(int value);
@@ -56,6 +59,9 @@ class Stepper {
   std::vector<int> parents_;                                    // This step's, once each.
   std::vector<int> place_of_;                                   // Where a parent stands among them.
   std::vector<int> old_ancestry_;
+  std::vector<Item> leaders_;   // The first row with each token.
+  std::vector<int> leader_of_;  // By row, as rows are numbered in their domain.
+  std::vector<int> by_token_;   // The same while they are sought, and otherwise −1.
   Linear linear_;
   Recurrent recurrent_;
 };
