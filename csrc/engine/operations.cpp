@@ -54,8 +54,6 @@ void scatter(const Task& task, int begin, int end) {
 
 // Kind::dots and Kind::blend. The kernels take b as a list of lines, so a history is read in place.
 void contract(const Task& task, int begin, int end, Scratch& scratch) {
-  constexpr int kLinesAhead = 8;
-  constexpr std::int64_t kWidthAhead = 512;
   const bool dots = task.op.kind == Kind::dots;
   const int across = dots ? -2 : -1, b = task.op.refs[2].value;
   const bool history = task.frame.program->values[b].storage == Storage::history;
@@ -68,16 +66,14 @@ void contract(const Task& task, int begin, int end, Scratch& scratch) {
                                    : task.frame.place(b, owner);
       return reinterpret_cast<const char*>(place) + (history ? 0 : i * g.stride(2, across) * size);
     };
-    const void** lines = scratch.lines.reserve(g.extent(across));
-    for (std::ptrdiff_t i = 0; i < g.extent(across); ++i) lines[i] = line_of(item, i);
-    // Since the last step, weights have pushed the next item's keys out of the near caches.
-    const Item& next = &item == &task.items[end - 1] ? item : (&item)[1];
-    const int ahead = next.length == item.length ? std::min(g.extent(across), kLinesAhead) : 0;
-    const auto width = std::min(std::int64_t(g.extent(-3)) * g.stride(2, -3), kWidthAhead);
-    for (int i = 0; i < ahead; ++i)
-      if (const char* line = line_of(next, i); line != lines[i])
-        for (std::ptrdiff_t at = 0; at < width * size; at += 64)
-          __builtin_prefetch(line + g.refs[2].offset * size + at, 0, 2);
+    const int count = g.extent(across);
+    const void** lines = scratch.lines.reserve(count + kLinesAhead);
+    for (int i = 0; i < count; ++i) lines[i] = line_of(item, i);
+    const Item* next = &item;  // The lines ahead are those of the next items of this length.
+    for (int i = 0, line = 0; i < kLinesAhead; ++i, line = line + 1 < count ? line + 1 : 0) {
+      if (line == 0 && next != &task.items[end - 1] && next[1].length == item.length) ++next;
+      lines[count + i] = line_of(*next, line);
+    }
     sweep(g, 3, std::array<std::ptrdiff_t, 3>{0, 0, g.refs[2].offset}, [&](const auto& offsets) {
       kernel({g.extent(-3),
               g.extent(-2),

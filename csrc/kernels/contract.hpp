@@ -28,34 +28,32 @@ S2S_INLINE const B* run_of(const Contraction& c, std::ptrdiff_t line, std::ptrdi
   return static_cast<const B*>(c.lines[line]) + c.offset + group * c.group_step;
 }
 
-template <class B, int L>
+// Four sums at once: of G groups with 4 / G lines each. Past the last line, that one is repeated.
+template <class B, int G>
 S2S_INLINE void dots_with(const Contraction& c, std::ptrdiff_t group, std::ptrdiff_t first) {
-  const float* a = c.a.data + group * c.a.row;
-  // Long keys come from main memory, and lie too far apart for the hardware to foresee.
-  for (int i = 0; i < L && c.group_step != 0; ++i)
-    for (int at = 0; at < c.k; at += 64 / sizeof(B))
-      __builtin_prefetch(
-          reinterpret_cast<const void*>(std::uintptr_t(run_of<B>(c, first + i, group) + at) +
-                                        2 * sizeof(B) * c.group_step),
-          0, 2);
-  Floats sums[L];
-  for (Floats& sum : sums) sum = Floats(0.f);
+  const auto line = [&](int i) { return first + i / G < c.n ? first + i / G : first; };
+  Floats sums[kAtOnce] = {0.f, 0.f, 0.f, 0.f};
   by_vectors(c.k, [&](int at, int count) {
-    const Floats x = load(a + at, count);
-    for (int i = 0; i < L; ++i)
-      sums[i] = xsimd::fma(x, load(run_of<B>(c, first + i, group) + at, count), sums[i]);
+    for (int i = 0; i < kAtOnce; ++i) {
+      const Floats a = load(c.a.data + (group + i % G) * c.a.row + at, count);
+      const B* b = run_of<B>(c, line(i), group + i % G) + at;
+      __builtin_prefetch(run_of<B>(c, line(i) + kLinesAhead, group + i % G) + at);
+      sums[i] = xsimd::fma(a, load(b, count), sums[i]);
+    }
   });
-  for (int i = 0; i < L; ++i)
-    c.out.data[group * c.out.row + (first + i) * c.out.step] = c.scale * sum_of(sums[i]);
+  const auto totals = sums_of(sums) * c.scale;
+  for (int i = 0; i < kAtOnce; ++i)
+    c.out.data[(group + i % G) * c.out.row + line(i) * c.out.step] = totals[i];
 }
 
 template <class B>
-[[gnu::flatten]] void dots_as(const Contraction c) {
-  for (int group = 0; group < c.groups; ++group) {
-    int line = 0;
-    for (; line + kAtOnce <= c.n; line += kAtOnce) dots_with<B, kAtOnce>(c, group, line);
-    for (; line < c.n; ++line) dots_with<B, 1>(c, group, line);
-  }
+[[gnu::flatten]] void dots_as(const Contraction& given) {
+  const Contraction c = given;
+  const int whole = c.groups / kAtOnce * kAtOnce;
+  for (int line = 0; line < c.n; ++line)
+    for (int group = 0; group < whole; group += kAtOnce) dots_with<B, kAtOnce>(c, group, line);
+  for (int group = whole; group < c.groups; ++group)
+    for (int line = 0; line < c.n; line += kAtOnce) dots_with<B, 1>(c, group, line);
 }
 
 void dots(const Contraction& c) { c.halved ? dots_as<Half>(c) : dots_as<float>(c); }
@@ -70,8 +68,11 @@ S2S_INLINE void blend_at(const Contraction& c, std::ptrdiff_t group, int at, int
     for (int g = 0; g < G; ++g) {
       const Floats share(c.a.data[(group + g) * c.a.row + line * c.a.step]);
       const B* b = run_of<B>(c, line, group + g) + at;
-      for (int v = 0; v < V; ++v)
+      const B* later = run_of<B>(c, line + kLinesAhead, group + g) + at;
+      for (int v = 0; v < V; ++v) {
+        __builtin_prefetch(later + v * kWidth);
         sums[g][v] = xsimd::fma(share, load(b + v * kWidth, count), sums[g][v]);
+      }
     }
   for (int g = 0; g < G; ++g)
     for (int v = 0; v < V; ++v)
@@ -87,7 +88,8 @@ S2S_INLINE void blend_groups(const Contraction& c, int group) {
 }
 
 template <class B>
-[[gnu::flatten]] void blend_as(const Contraction c) {
+[[gnu::flatten]] void blend_as(const Contraction& given) {
+  const Contraction c = given;
   int group = 0;
   for (; group + kTileVectors <= c.groups; group += kTileVectors)
     blend_groups<B, kTileVectors>(c, group);

@@ -87,10 +87,12 @@ struct Block {
   Strip operands[4];
 };
 
+inline constexpr int kLinesAhead = 4;
 using Half = std::uint16_t;  // The upper half of a float: bfloat16.
 
 // out[g][n] = scale × Σₖ a[g][k] × b[g][n][k]. Group g's b begins offset + g × group_step into each
-// of `lines`: one line for each n in `dots`, and one for each k in `blend`.
+// of `lines`: one line for each n in `dots`, and one for each k in `blend`. After those come
+// kLinesAhead more, to prefetch: since the last step, weights have pushed b out of the near caches.
 struct Contraction {
   int groups, n, k;
   float scale;
@@ -116,7 +118,7 @@ struct Kernels {
   void (*along)(Along function, const Block& block);
   void (*dots)(const Contraction& contraction);
   void (*blend)(const Contraction& contraction);
-  void (*halve)(const float* values, int n, Half* out);  // It fills `out` to a multiple of kLanes.
+  void (*halve)(const float* values, int n, Half* out);  // `out` has room for kLanes more.
   // Units [begin, end). `products` has their recurrent share, as [units / kLanes][gate][kLanes].
   void (*cell)(Cell cell, const CellStep& step, const float* products, int begin, int end);
 

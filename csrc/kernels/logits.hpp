@@ -7,6 +7,8 @@ namespace s2s {
 namespace {
 
 Mass mass(const float* logits, int n, float* lane_maxima) {
+  const auto weight = [](Floats x, Floats top)
+                          S2S_LAMBDA { return exponential(xsimd::max(x - top, Floats(-80.f))); };
   // Far below any logit, yet finite: a run of −∞ then sums to nothing instead of NaN.
   Floats top(-1e37f);
   for (int lane = 0; lane < kLanes; lane += kWidth) {
@@ -23,12 +25,11 @@ Mass mass(const float* logits, int n, float* lane_maxima) {
     best.store_unaligned(lane_maxima + lane);
     top = xsimd::max(top, best);
   }
-  const float max = xsimd::reduce_max(top);
-  Floats sum(0.f);
+  Floats sum(0.f);  // Each lane's against its own maximum, so that no reduction is waited for.
 #pragma GCC unroll 4
-  for (int i = 0; i < n; i += kWidth)
-    sum += exponential(xsimd::max(load(logits + i) - max, Floats(-80.f)));
-  return {max, sum_of(sum)};
+  for (int i = 0; i < n; i += kWidth) sum += weight(load(logits + i), top);
+  const float max = xsimd::reduce_max(top);
+  return {max, sum_of(sum * weight(top, max))};
 }
 
 float kth_largest(const float* values, int n, int k, float floor) {

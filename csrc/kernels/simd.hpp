@@ -100,6 +100,19 @@ S2S_INLINE std::int32_t sum_of(Ints x) { return _mm512_reduce_add_epi32(x); }
 S2S_INLINE auto sum_of(auto x) { return xsimd::reduce_add(x); }
 #endif
 
+using Four [[gnu::vector_size(16)]] = float;
+
+// Four such sums, in about the time of one.
+S2S_INLINE Four sums_of(const Floats (&x)[4]) {
+  const auto fold = [](Floats a, Floats b)
+                        S2S_LAMBDA { return xsimd::zip_lo(a, b) + xsimd::zip_hi(a, b); };
+  const Floats folded = fold(fold(x[0], x[2]), fold(x[1], x[3]));
+  Four parts[kWidth / 4], total = {};
+  __builtin_memcpy(parts, &folded, sizeof parts);
+  for (const Four& part : parts) total += part;
+  return total;
+}
+
 // GCC 12 would do this generically in several steps.
 S2S_INLINE Ints widened(const std::uint16_t* from) {
 #if defined(__AVX512F__)

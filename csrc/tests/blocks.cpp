@@ -135,18 +135,24 @@ void check_along(const Kernels& kernels, Along function, int n, Grid x, bool aff
 }
 
 // `step` is that of the one operand that need not be consecutive: out for dots, a for blend.
-void check_contraction(const Kernels& kernels, bool dots, int n, int k, int step, int group_step) {
-  const int groups = 3, width = dots ? k : n, offset = 2 * width + 1;
+void check_contraction(const Kernels& kernels, bool dots, int n, int k, int step, int group_step,
+                       bool halved = false) {
+  const int groups = 5, width = dots ? k : n, offset = 4 * width + 1;
   Grid out(groups, n, -2 * n, dots ? step : 1);
   Grid a(groups, k, group_step ? k + 1 : 0, dots ? 1 : step);
   std::vector<std::vector<float>> b;
-  std::vector<const float*> lines;
+  std::vector<std::vector<Half>> halves;
+  std::vector<const void*> lines;
   for (int line = 0; line < (dots ? n : k); ++line) {
-    b.push_back(test::normal(offset + std::max(0, 2 * group_step) + width, 1, line));
-    lines.push_back(b.back().data());
+    const int size = offset + std::max(0, 4 * group_step) + width;
+    lines.push_back(b.emplace_back(test::normal(size, 1, line)).data());
+    if (!halved) continue;
+    kernels.halve(b.back().data(), size, halves.emplace_back(size + kLanes).data());
+    lines.back() = halves.back().data();
   }
-  (dots ? kernels.dots : kernels.blend)(
-      {groups, n, k, -0.5f, out.strip(), a.random(n).strip(), lines.data(), offset, group_step});
+  lines.resize(lines.size() + kLinesAhead, lines[0]);
+  (dots ? kernels.dots : kernels.blend)({groups, n, k, -0.5f, out.strip(), a.random(n).strip(),
+                                         lines.data(), offset, group_step, halved});
   for (int g = 0; g < groups; ++g)
     for (int i = 0; i < n; ++i) {
       double exact = 0, size = 0;
@@ -155,7 +161,7 @@ void check_contraction(const Kernels& kernels, bool dots, int n, int k, int step
         const double term = -0.5 * a(g, j) * (dots ? b[i][shift + j] : b[j][shift + i]);
         exact += term, size += std::abs(term);
       }
-      CHECK(close(out(g, i), exact, (k + 2) * 6e-8 * size));
+      CHECK(close(out(g, i), exact, ((k + 2) * 6e-8 + halved * 0x1p-8) * size));
     }
   CHECK(out.written() == groups * n);
 }
@@ -201,5 +207,13 @@ TEST(contractions_of_any_shape_and_strides) {
       check_contraction(kernels, false, n, k, 1, n);
       check_contraction(kernels, false, n, k, -2, -n);
       check_contraction(kernels, false, n, k, 0, 0);
+    }
+}
+
+TEST(contractions_with_halves_are_off_by_their_rounding_only) {
+  for (const int lines : kLengths)
+    for (const int run : {16, 80}) {
+      check_contraction(kernels, true, lines, run, 1, run, true);
+      check_contraction(kernels, false, run, lines, -2, -run, true);
     }
 }
