@@ -44,10 +44,9 @@ void Linear::run(const Team& team, const Task& task, const Layer& layer, bool ex
 
   const auto multiply = [&](Scratch& scratch, int first, int count, int begin, int end) {
     matrix.prepare(scratch.input, count);
-    for (int i = 0; i < count; ++i) {
-      scratch.input.set(i, inputs_[first + i], false);
-      scratch.input.base[i] = adds ? addends_[first + i] : layer.bias();
-    }
+    for (int i = 0; i < count; ++i)
+      scratch.input.set(i, inputs_[first + i], adds ? addends_[first + i] : layer.bias());
+    scratch.input.round(false);
     float* corner = out + std::size_t(first) * n;
     const int whole = std::min(end, n / kColumns * kColumns);
     if (begin < whole)

@@ -23,16 +23,13 @@ void Operand::reset(const Kernels& kernels, Format format, int width, int rows) 
   rows_ = rows;
   data_.reserve(std::size_t(rows) * words_);
   rounding_.reserve(rows);
-  base.reserve(rows);
-  const int padded = round_up(width, kLanes);
-  if (padded != width) std::fill_n(padded_.reserve(padded) + width, padded - width, 0.f);
+  values_.reserve(rows);
+  bases_.reserve(rows);
 }
 
-void Operand::set(int row, const float* values, bool measured) {
-  const int padded = round_up(width_, kLanes);
-  if (padded != width_) values = std::copy_n(values, width_, padded_.data()) - width_;
-  rounding_[row] =
-      kernels_->quantise(values, padded, format_, measured, &data_[std::size_t(row) * words_]);
+void Operand::round(bool measured) {
+  kernels_->quantise(
+      {format_, measured, rows_, width_, words_, values_.data(), data_.data(), rounding_.data()});
 }
 
 Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, const Source& source)
@@ -44,15 +41,18 @@ Matrix::Matrix(const Kernels& kernels, Format format, int columns, int depth, co
   data_ = take_shared<std::int32_t>(std::size_t(columns_) * words_);
   scales_.reserve(columns_);
   const std::int32_t bias = format == Format::i8 && kernels.biased_bytes ? 0x80808080 : 0;
-  std::vector<float> weights(depth);
+  std::vector<float> weights(std::size_t(kernels.panel) * depth);
   Operand panel;
   prepare(panel, kernels.panel);
   std::int32_t* out = data_.get();
   for (int first = 0; first < columns_; first += kernels.panel) {
+    std::ranges::fill(weights, 0.f);
     for (int i = 0; i < kernels.panel; ++i) {
-      std::ranges::fill(weights, 0.f);
-      if (first + i < columns) source(first + i, weights.data());
-      panel.set(i, weights.data());
+      if (first + i < columns) source(first + i, weights.data() + i * depth);
+      panel.set(i, weights.data() + i * depth, nullptr);
+    }
+    panel.round(true);
+    for (int i = 0; i < kernels.panel; ++i) {
       scales_[first + i] = panel.rounding(i).scale;
       max_norm_ = std::max(max_norm_, panel.rounding(i).norm);
       max_error_ = std::max(max_error_, panel.rounding(i).error);
@@ -66,7 +66,7 @@ std::size_t Matrix::multiply(const Operand& x, int begin, int end, float* out, s
                              Finish finish) const {
   const int filled = round_up(depth_, per_word(format_)) / per_word(format_);
   kernels_->multiply({format_, x.rows_, words_, begin, end, filled, x.data_.data(),
-                      x.rounding_.data(), data_.get(), scales_.data(), x.base.data(), out, stride,
+                      x.rounding_.data(), data_.get(), scales_.data(), x.bases_.data(), out, stride,
                       finish});
   return std::size_t(x.rows_) * (end - begin) * depth_;
 }

@@ -25,11 +25,14 @@ struct View {
 class Operand {
  public:
   void reset(const Kernels& kernels, Format format, int width, int rows);
-  void set(int row, const float* values, bool measured = true);  // See Kernels::quantise.
+  // `base` is what a product adds to this row, indexed by column.
+  void set(int row, const float* values, const float* base) {
+    values_[row] = values;
+    bases_[row] = base;
+  }
+  void round(bool measured);  // Once every row is set. See Quantising.
   const Rounding& rounding(int row) const { return rounding_[row]; }
   const std::int32_t* words(int row) const { return data_.data() + std::size_t(row) * words_; }
-
-  Buffer<const float*> base;  // Per row: what a product adds to it, indexed by column.
 
  private:
   friend class Matrix;
@@ -39,7 +42,7 @@ class Operand {
   int width_ = 0, words_ = 0, rows_ = 0;
   Buffer<std::int32_t> data_;
   Buffer<Rounding> rounding_;
-  Buffer<float> padded_;
+  Buffer<const float*> values_, bases_;
 };
 
 // Weights, packed once. Each column produces one output.

@@ -64,10 +64,8 @@ Weights Projection::pack(int first, int depth, Format rough, bool rounded) const
 void Projection::project_contexts(Scratch& scratch, const Matrix& weights, int count,
                                   const auto& context, float* out, int begin, int end) const {
   weights.prepare(scratch.input, count);
-  for (int i = 0; i < count; ++i) {
-    scratch.input.set(i, context(i));
-    scratch.input.base[i] = bias_.data();
-  }
+  for (int i = 0; i < count; ++i) scratch.input.set(i, context(i), bias_.data());
+  scratch.input.round(true);
   scratch.multiply(weights, scratch.input, edges_[begin], edges_[end], out + edges_[begin],
                    stride_);
 }
@@ -104,17 +102,18 @@ void Projection::project(const Team& team, ProjectionRun& run, std::span<const i
     const auto context = [&](int i) { return run.contexts[sentences[rows[i]]]; };
     if (afresh)
       project_contexts(scratch, context_.get(true), count, context, run.logits.data(), begin, end);
-    if (feature_) weights.prepare(scratch.input, count);
-    for (int i = 0; feature_ && i < count; ++i) {
-      const int sentence = sentences[rows[i]];
-      scratch.input.set(i, run.features[rows[i]]);
-      scratch.input.base[i] = afresh     ? logits(run, i)
-                              : context_ ? &run.constants[sentence * stride_]
-                                         : bias_.data();
-      if (begin == 0 && run.rounded)
-        run.bounds[i] = weights.error_bound(scratch.input.rounding(i)) +
-                        (context_ ? run.constant_bounds[sentence] : 0);
+    if (feature_) {
+      weights.prepare(scratch.input, count);
+      for (int i = 0; i < count; ++i)
+        scratch.input.set(i, run.features[rows[i]],
+                          afresh     ? logits(run, i)
+                          : context_ ? &run.constants[sentences[rows[i]] * stride_]
+                                     : bias_.data());
+      scratch.input.round(true);
     }
+    for (int i = 0; begin == 0 && run.rounded && i < count; ++i)
+      run.bounds[i] = weights.error_bound(scratch.input.rounding(i)) +
+                      (context_ ? run.constant_bounds[sentences[rows[i]]] : 0);
     for (int s = begin; s < end; ++s)
       project_segment(scratch, run, rows, backwards ? begin + end - 1 - s : s);
   });

@@ -112,10 +112,8 @@ void Recurrent::advance(const Team& team, const Task& task, const Layer& layer, 
   const int grain = kColumns / std::gcd(gates, kColumns / kLanes);
   const auto work = [&](Scratch& scratch, int begin, int end) {
     matrix.prepare(scratch.input, count);
-    for (int i = 0; i < count; ++i) {
-      scratch.input.set(i, states_[i], false);
-      scratch.input.base[i] = layer.bias();
-    }
+    for (int i = 0; i < count; ++i) scratch.input.set(i, states_[i], layer.bias());
+    scratch.input.round(false);
     float* products = scratch.gates.reserve(count * stride);
     const int last = std::min(end * grain, units);
     for (int unit = begin * grain; unit < last; unit += kBlock) {

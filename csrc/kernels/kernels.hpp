@@ -42,6 +42,16 @@ struct Rounding {
   std::int32_t sum = 0;  // Σ integers
 };
 
+// Rows of n numbers, to be turned into words. Each is padded with zeros to a multiple of kLanes.
+struct Quantising {
+  Format format;
+  bool measured;  // Only then does a Rounding tell its error.
+  int rows, n, words;
+  const float* const* values;  // [rows][n]
+  std::int32_t* out;           // [rows][words]
+  Rounding* rounding;          // [rows]
+};
+
 // What else a product does to its outputs.
 struct Finish {
   const float* bias = nullptr;  // If any: by column.
@@ -122,10 +132,10 @@ struct Kernels {
   // Units [begin, end). `products` has their recurrent share, as [units / kLanes][gate][kLanes].
   void (*cell)(Cell cell, const CellStep& step, const float* products, int begin, int end);
 
-  // Below, `n` is a multiple of kLanes, except in `dot`.
-  // Only if `measured` does the result tell its error.
-  Rounding (*quantise)(const float* row, int n, Format format, bool measured, std::int32_t* out);
+  void (*quantise)(const Quantising& rows);
   void (*multiply)(const Product& product);
+
+  // Below, `n` is a multiple of kLanes, except in `dot`.
   // Also writes kLanes maxima: number i is that of the logits at i modulo kLanes.
   Mass (*mass)(const float* logits, int n, float* lane_maxima);
   // The k-th largest distinct value, or `floor` if that is larger.

@@ -10,6 +10,7 @@ namespace s2s {
 namespace {
 
 constexpr int kPanel = kTileVectors * kWidth;
+static_assert(kPanel > kTileRows);  // A panel is rounded as that many rows, and so gets its terms.
 
 template <Format F>
 using Sum = std::conditional_t<F == Format::f32, Floats, Words>;
@@ -158,9 +159,8 @@ void multiply_as(const Product& p) {
 void multiply(const Product& p) {
   if (p.rows == 0) return;
   if (p.format == Format::f32) multiply_as<Format::f32>(p);
-  // A lone tile waits for memory, and the additions of pairs would only delay it.
-  if (p.format == Format::i16 && p.rows <= kTileRows) multiply_as<Format::i16>(p);
-  if (p.format == Format::i16 && p.rows > kTileRows) multiply_as<Format::i16, kPairedShorts>(p);
+  if (p.format == Format::i16)
+    in_pairs(p.rows) ? multiply_as<Format::i16, kPairedShorts>(p) : multiply_as<Format::i16>(p);
   if (p.format == Format::i8) multiply_as<Format::i8>(p);
 }
 

@@ -20,6 +20,9 @@ constexpr bool kPairedShorts = true;
 constexpr bool kPairedShorts = false;
 #endif
 
+// A lone tile waits for memory, and the additions of pairs would only delay it.
+S2S_INLINE bool in_pairs(int rows) { return kPairedShorts && rows > kTileRows; }
+
 S2S_INLINE Ints add_shorts(Ints a, Ints b) {
   using xsimd::bitwise_cast;
   return bitwise_cast<std::int32_t>(bitwise_cast<std::int16_t>(a) + bitwise_cast<std::int16_t>(b));

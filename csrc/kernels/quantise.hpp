@@ -16,12 +16,11 @@ S2S_INLINE void store_narrow(Ints values, std::int32_t* out, int at) {
 
 S2S_INLINE float squared_norm(const float* row, int n, Floats& largest) {
   Floats squares(0.f);
-#pragma GCC unroll 8
-  for (int i = 0; i < n; i += kWidth) {
-    const Floats x = load(row + i);
+  by_vectors(n, [&](int at, int count) S2S_LAMBDA {
+    const Floats x = load(row + at, count);
     largest = xsimd::max(largest, xsimd::abs(x));
     squares = xsimd::fma(x, x, squares);
-  }
+  });
   return sum_of(squares);
 }
 
@@ -45,38 +44,54 @@ S2S_INLINE Rounding choose_scale(const float* row, int n) {
 }
 
 template <class Integer, bool kMeasured>
-Rounding round_row(const float* row, int n, std::int32_t* out) {
-  Rounding result = choose_scale<Integer>(row, n);
+S2S_INLINE void round_row(const float* row, int n, std::int32_t* out, Rounding& result) {
   const Floats scale(result.scale), inverse(1 / result.scale);
   Floats errors(0.f);
   Ints sum(0);
-#pragma GCC unroll 4
-  for (int i = 0; i < n; i += kWidth) {
-    const Floats x = load(row + i);
+  by_vectors(n, [&](int at, int count) S2S_LAMBDA {
+    const Floats x = load(row + at, count);
     const Ints rounded = xsimd::nearbyint_as_int(x * inverse);
     if constexpr (kMeasured) {
       const Floats error = xsimd::fnma(xsimd::to_float(rounded), scale, x);
       errors = xsimd::fma(error, error, errors);
     }
     if constexpr (sizeof(Integer) == 1) sum += rounded;
-    store_narrow<Integer>(rounded, out, i);
-  }
-  if constexpr (sizeof(Integer) == 2 && kPairedShorts) append_pair_terms(out, n / 2);
+    store_narrow<Integer>(rounded, out, at);
+  });
+  for (int at = (n + kWidth - 1) / kWidth * kWidth; at % kLanes; at += kWidth)
+    store_narrow<Integer>(Ints(0), out, at);
   if constexpr (kMeasured) result.error = __builtin_sqrtf(sum_of(errors));
   if constexpr (sizeof(Integer) == 1) result.sum = sum_of(sum);
-  return result;
+}
+
+// Each stage waits for the one before, so it is done for several rows in turn.
+template <class Integer, bool kMeasured>
+void round_rows(const Quantising& given) {
+  constexpr int kRowsInTurn = 8;
+  const Quantising q = given;
+  for (std::size_t first = 0, end = 0; end < std::size_t(q.rows); first = end) {
+    end = first + kRowsInTurn < std::size_t(q.rows) ? first + kRowsInTurn : q.rows;
+    for (auto r = first; r < end; ++r) q.rounding[r] = choose_scale<Integer>(q.values[r], q.n);
+    for (auto r = first; r < end; ++r)
+      round_row<Integer, kMeasured>(q.values[r], q.n, q.out + r * q.words, q.rounding[r]);
+    for (auto r = first; r < end && sizeof(Integer) == 2 && in_pairs(q.rows); ++r)
+      append_pair_terms(q.out + r * q.words, (q.n + kLanes - 1) / kLanes * kLanes / 2);
+  }
 }
 
 template <class Integer>
-Rounding round_row(const float* row, int n, bool measured, std::int32_t* out) {
-  return measured ? round_row<Integer, true>(row, n, out) : round_row<Integer, false>(row, n, out);
+void round_rows(const Quantising& q) {
+  q.measured ? round_rows<Integer, true>(q) : round_rows<Integer, false>(q);
 }
 
-Rounding quantise(const float* row, int n, Format format, bool measured, std::int32_t* out) {
-  if (format == Format::i16) return round_row<std::int16_t>(row, n, measured, out);
-  if (format == Format::i8) return round_row<std::int8_t>(row, n, measured, out);
-  __builtin_memcpy(out, row, sizeof(float) * n);
-  return {1, 0, 0, 0};
+void quantise(const Quantising& q) {
+  if (q.format == Format::i16) return round_rows<std::int16_t>(q);
+  if (q.format == Format::i8) return round_rows<std::int8_t>(q);
+  for (std::size_t r = 0; r < std::size_t(q.rows); ++r) {
+    __builtin_memcpy(q.out + r * q.words, q.values[r], sizeof(float) * q.n);
+    for (int at = q.n; at < q.words; ++at) q.out[r * q.words + at] = 0;
+    q.rounding[r] = {1, 0, 0, 0};
+  }
 }
 
 }  // namespace

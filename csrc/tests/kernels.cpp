@@ -23,10 +23,8 @@ Floats checked_product(const Kernels& kernels, Format format, const Floats& x, c
   const Floats base = normal(matrix.columns(), 1, 0);
   Operand operand;
   matrix.prepare(operand, rows);
-  for (int r = 0; r < rows; ++r) {
-    operand.set(r, &x[r * depth]);
-    operand.base[r] = base.data();
-  }
+  for (int r = 0; r < rows; ++r) operand.set(r, &x[r * depth], base.data());
+  operand.round(true);
   Floats out(std::size_t(rows) * matrix.columns());
   matrix.multiply(operand, 0, matrix.columns(), out.data(), matrix.columns(), finish);
   for (int r = 0; r < rows; ++r)
