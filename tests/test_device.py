@@ -1,9 +1,11 @@
 """Decoding on a GPU, or on a stand-in for one."""
 
+import gc
 import importlib.util
 import os
 import subprocess
 import sys
+import weakref
 from functools import partial
 from types import SimpleNamespace
 
@@ -48,6 +50,19 @@ def assert_decodes_alike(model, expected, count=9, **options):
 
 def torch_module(member, backend):
     return scripting.script(member.module, "it") if backend == "torchscript" else member.module
+
+
+def test_a_dropped_backend_frees_its_memory_without_the_garbage_collector(device):
+    model, _ = on_device(device, "standard")
+    model.search(random_sources(9), min_len=4)
+    [batch] = model.engine._graphed.values()
+    held = weakref.ref(model.engine), weakref.ref(model.engine._graphs), weakref.ref(batch)
+    gc.disable()
+    try:
+        del model, batch
+        assert [reference() for reference in held] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_buckets_are_few_and_tight():

@@ -1,6 +1,7 @@
 """Decoding on a GPU: torch's steps between turns of the C++ search, as graphs where those match."""
 
 import copy
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -64,7 +65,8 @@ class DeviceBackend(TorchBackend):
         with self.running(threads):
             self.modules = modules = [_on(card, module) for module in modules]
             self._head = head.Head([module.decoder.fc for module in modules], head.kernel_for(card))
-            running = partial(self.running, threads)
+            # Without a cycle, the GPU's memory is freed as soon as the backend is dropped.
+            running = partial(DeviceBackend.running, weakref.proxy(self), threads)
             self._model = Ensemble(modules, self._head, len(configs[0].target), card, running)
             self._graphs = Graphs(modules[0] if len(modules) == 1 else nn.ModuleList(modules), _agree)
             self._check_padding()

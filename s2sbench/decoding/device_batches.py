@@ -141,9 +141,9 @@ class GraphedBatch(PlainBatch):
             if count < len(our_lengths.array):
                 our_ids.array[count:, :width], our_lengths.array[count:] = ids[-1], lengths[-1]
         self._stream = torch.cuda.current_stream(self.model.card)
-        if self._graphs.replay(self) is None:
+        if self._graphs.replay(key := self._sources[0]) is None:
             with self.model.running():
-                self._graphs.run(self, self._start, self._homes_at_start)
+                self._graphs.run(key, self._start, self._homes_at_start)
 
     def _start(self) -> Groups:
         state, constants = self.model.start([[part.tensor for part in own] for own in self._sources])
