@@ -12,6 +12,8 @@ namespace {
 constexpr int kPanel = kTileVectors * kWidth;
 static_assert(kPanel > kTileRows);  // A panel is rounded as that many rows, and so gets its terms.
 
+constexpr int kWordsAhead = 1024;
+
 template <Format F>
 using Sum = std::conditional_t<F == Format::f32, Floats, Words>;
 
@@ -45,8 +47,14 @@ struct Tile {
 
   S2S_INLINE Ints word(std::size_t k, int r) const { return Ints(x[r * words + k]); }
 
+  // A short tile has no others beside it, and waits for memory. It asks for its own weights early.
   S2S_INLINE void prefetch(std::size_t k) const {
-    __builtin_prefetch(reinterpret_cast<const void*>(wanted + sizeof(*panel) * k * kPanel), 0, 2);
+    const auto at = [](std::uintptr_t origin, std::size_t word) {
+      return reinterpret_cast<const void*>(origin + sizeof(*panel) * word);
+    };
+    if constexpr (2 * R > kTileRows) return __builtin_prefetch(at(wanted, k * kPanel), 0, 2);
+    for (int line = 0; line < kPanel; line += kLanes)
+      __builtin_prefetch(at(std::uintptr_t(panel), k * kPanel + line + kWordsAhead));
   }
 
   S2S_INLINE void add_word(std::size_t k) {
