@@ -193,8 +193,11 @@ def test_unbounded_features_fall_back(isa):
     assert_close_to_fp32(member, translator(member, precision="screened"), random_sources(10))
 
 
-def test_int8_is_near(isa):
-    member, sources = random_member("peeky", vocabulary=2000, hidden=96, gain=14), random_sources(100)
+@pytest.mark.parametrize(
+    ("variant", "embed", "hidden", "gain"), [("peeky", 7, 96, 14), ("transformer", 64, 64, 1)]
+)
+def test_int8_is_near(isa, variant, embed, hidden, gain):
+    member, sources = random_member(variant, 2000, embed, hidden, gain=gain), random_sources(100)
     exact, rough = (translator(member, precision=p).search(sources, beam=2) for p in ("fp32", "int8"))
     same = [abs(a[0].score - b[0].score) for a, b in zip(exact, rough, strict=True) if a[0].ids == b[0].ids]
     assert len(same) >= 90

@@ -135,12 +135,15 @@ void Stepper::find_leaders(const Rows& rows) {
   leaders_.clear();
   leader_of_.clear();
   for (const Item& item : items(Domain::row)) {
-    const std::size_t token = rows.tokens[item.row];
-    if (token >= by_token_.size()) by_token_.resize(token + 1, -1);
-    if (by_token_[token] < 0) by_token_[token] = leaders_.emplace_back(item).in[int(Domain::row)];
-    leader_of_.push_back(by_token_[token]);
+    const int token = rows.tokens[item.row];
+    if (token >= int(by_token_.size())) by_token_.resize(token + 1);
+    std::size_t& found = by_token_[token];
+    if (found >= leaders_.size() || rows.tokens[leaders_[found].row] != token) {
+      found = leaders_.size();
+      leaders_.push_back(item);
+    }
+    leader_of_.push_back(leaders_[found].in[int(Domain::row)]);
   }
-  for (const Item& item : leaders_) by_token_[rows.tokens[item.row]] = -1;
 }
 
 // A state is not copied: it points into what its parent computed.

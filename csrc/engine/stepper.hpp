@@ -59,9 +59,9 @@ class Stepper {
   std::vector<int> parents_;                                    // This step's, once each.
   std::vector<int> place_of_;                                   // Where a parent stands among them.
   std::vector<int> old_ancestry_;
-  std::vector<Item> leaders_;   // The first row with each token.
-  std::vector<int> leader_of_;  // By row, as rows are numbered in their domain.
-  std::vector<int> by_token_;   // The same while they are sought, and otherwise −1.
+  std::vector<Item> leaders_;          // The first row with each token.
+  std::vector<int> leader_of_;         // By row, as rows are numbered in their domain.
+  std::vector<std::size_t> by_token_;  // Where its leader stands among them, unless that is stale.
   Linear linear_;
   Recurrent recurrent_;
 };

@@ -83,7 +83,7 @@ void check_cell(const Kernels& kernels, Cell cell, int units, float deviation, b
 
 TEST(products_of_odd_shapes_do_not_depend_on_the_tile_height) {
   for (const Format format : {Format::f32, Format::i16, Format::i8})
-    for (const int depth : {1, 7, 16, 131, 300}) {
+    for (const int depth : {1, 7, 16, 121, 128, 129, 131, 144, 300}) {
       const Floats x = normal(13 * depth, 1, 1), w = normal(67 * depth, 1, 2);
       const Floats all = checked_product(kernels, format, x, w, depth);
       for (int rows = 1; rows < 8; ++rows) {
@@ -118,6 +118,15 @@ TEST(a_product_adds_its_bias_once_and_rectifies_last) {
       for (std::size_t i = 0; i < added.size(); ++i) CHECK(both[i] == std::max(added[i], 0.f));
       checked_product(kernels, format, x, w, depth, {nullptr, true});
     }
+}
+
+TEST(small_matrices_share_a_page_that_lasts_as_long_as_any_of_them) {
+  std::vector<std::shared_ptr<int>> parts;
+  for (const int n : {1, 17, 400'000, 400'000, 600'000, 5})
+    std::fill_n(parts.emplace_back(take_shared<int>(n)).get(), n, n);
+  CHECK(parts[0].use_count() == 3 && *parts[0] == 1 && parts[1].get()[16] == 17);
+  parts.erase(parts.begin(), parts.begin() + 2);
+  CHECK(parts[0].use_count() == 1 && parts[0].get()[399'999] == 400'000);
 }
 
 TEST(cells_follow_their_equations) {

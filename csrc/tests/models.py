@@ -25,7 +25,9 @@ from s2sbench.settings import ModelSettings
 from s2sbench.store.models import ModelConfig
 from s2sbench.store.programs import bound
 
+_ONE_HEAD = "self-attention(heads=1,inner=16)+transformer-decoder(heads=1,inner=16)"
 # Name: variant, target words, settings. "wide" is wide enough to be rounded, and shared among threads.
+# "halved" has keys that are wide enough for bfloat16, and layers that are too narrow to be rounded.
 MODELS: dict[str, tuple[str, int, dict[str, Any]]] = {
     "tiny": ("peeky", 5, {"embed": 7, "hidden": 3, "layers": 2}),
     "wide": ("peeky", 1100, {"embed": 9, "hidden": 130, "layers": 2}),
@@ -35,6 +37,7 @@ MODELS: dict[str, tuple[str, int, dict[str, Any]]] = {
     "pointer": ("bidirectional+pointer", 23, {"embed": 7, "hidden": 10}),
     "monotonic": ("monotonic", 12, {"embed": 7, "hidden": 9}),
     "transformer": ("transformer", 12, {"embed": 16, "hidden": 16, "layers": 2}),
+    "halved": (_ONE_HEAD, 12, {"embed": 16, "hidden": 16, "layers": 2}),
 }
 SOURCE_WORDS = 20
 LENGTHS = (0, 2), (1, 0), (3, 5), (3, 1), (9, 18), (19, 4)  # Of each source and its target.

@@ -79,3 +79,39 @@ TEST(a_search_gives_each_output_the_score_that_it_gets_alone) {
       }
     }
 }
+
+TEST(only_int8_halves_keys_and_values_and_that_moves_scores_a_little) {
+  const Compiled& own = compiled("halved");
+  const auto halved = [&](const Model& model) {
+    return std::ranges::count_if(model.network.halved_after, [](int op) { return op >= 0; });
+  };
+  const Model model = own.load(kernels, Precision::int8);
+  CHECK(halved(model) == 4);  // The source's and the output's, in each of two layers.
+  CHECK(halved(own.load(kernels, Precision::screened)) == 0);
+  CHECK(halved(compiled("transformer").load(kernels, Precision::int8)) == 0);
+  Engine engine(1);
+  for (const Example& example : own.examples) {
+    const auto scores = [&](Precision precision) {
+      return engine.score(call_of(model, precision, {example.source}), {{example.target}})[0][0];
+    };
+    CHECK(close(scores(Precision::fp32), example.scores, 1e-4f));
+    CHECK(close(scores(Precision::int8), example.scores, 0.1f));
+    CHECK(scores(Precision::int8) != scores(Precision::fp32));
+  }
+}
+
+TEST(rows_with_one_token_share_work_and_get_what_each_gets_alone) {
+  const Compiled& own = compiled("halved");
+  for (const Precision precision : {Precision::fp32, Precision::int8}) {
+    const Model model = own.load(kernels, precision);
+    Engine engine(1);
+    const std::vector<Tokens> sources = sources_of(own);
+    const auto together = engine.search(call_of(model, precision, sources), {3, 1, 6, 6});
+    const std::size_t shared = engine.take_work().multiply_adds[0];
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      const auto alone = engine.search(call_of(model, precision, {sources[i]}), {3, 1, 6, 6});
+      CHECK(alone[0][0].token_scores == together[i][0].token_scores);
+    }
+    CHECK(shared < engine.take_work().multiply_adds[0]);
+  }
+}
