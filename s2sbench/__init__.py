@@ -4,7 +4,7 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.1"
+__version__ = "0.3.2"
 # In a checkout this folder hides the installed package, which has the compiled `_core`.
 __path__ = extend_path(__path__, __name__)
 

@@ -26,7 +26,7 @@ struct Network {
   Program program;
   Buffers buffers;
   std::vector<int> halved_after;  // See plan_halving. Only beside int8 layers is anything halved.
-  std::vector<bool> shared;  // See plan_sharing.
+  std::vector<bool> shared;       // See plan_sharing.
   bool recurrent_encoder = false;
   std::vector<int> schedules[3][2];
   std::vector<std::optional<Geometry>> fixed;  // By operation, where it ignores the lengths.

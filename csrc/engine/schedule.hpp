@@ -1,4 +1,4 @@
-// Which operations a call needs, and which buffers their results share.
+// What is planned once for a program: which operations a call needs, and where their results lie.
 #pragma once
 
 #include "engine/program.hpp"

@@ -214,9 +214,10 @@ void Stepper::allocate(int value) {
   std::size_t total = 1;
   for (const Item& item : owners(value)) total += size_for(item);
   const Buffers::Use& use = network_->buffers.values[value];
-  float* next = history ? frame_.halved[value] ? unhalved_.reserve(total) : histories_.take(total)
-                : use.lasts ? lasting_[frame_.step % 2].take(total)
-                            : buffers_[use.buffer].reserve(total);
+  float* next = history && frame_.halved[value] ? unhalved_.reserve(total)
+                : history                       ? histories_.take(total)
+                : use.lasts                     ? lasting_[frame_.step % 2].take(total)
+                                                : buffers_[use.buffer].reserve(total);
   assign_places(value,
                 [&](const Item& item) { return std::exchange(next, next + size_for(item)); });
 }

@@ -12,7 +12,7 @@ namespace {
 constexpr int kPanel = kTileVectors * kWidth;
 static_assert(kPanel > kTileRows);  // A panel is rounded as that many rows, and so gets its terms.
 
-constexpr int kWordsAhead = 1024;
+constexpr int kWordsAhead = 1024;  // Of a short tile's weights.
 
 template <Format F>
 using Sum = std::conditional_t<F == Format::f32, Floats, Words>;
@@ -47,7 +47,7 @@ struct Tile {
 
   S2S_INLINE Ints word(std::size_t k, int r) const { return Ints(x[r * words + k]); }
 
-  // A short tile has no others beside it, and waits for memory. It asks for its own weights early.
+  // A short tile does too little to hide the wait for memory, so it asks for its own weights early.
   S2S_INLINE void prefetch(std::size_t k) const {
     const auto at = [](std::uintptr_t origin, std::size_t word) {
       return reinterpret_cast<const void*>(origin + sizeof(*panel) * word);
