@@ -39,6 +39,7 @@ class Operand {
 
   const Kernels* kernels_ = nullptr;
   Format format_ = Format::f32;
+  bool weights_ = false;
   int width_ = 0, words_ = 0, rows_ = 0;
   Buffer<std::int32_t> data_;
   Buffer<Rounding> rounding_;

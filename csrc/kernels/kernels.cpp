@@ -10,8 +10,8 @@
 namespace s2s {
 
 extern const Kernels S2S_TABLE;
-const Kernels S2S_TABLE = {
-    S2S_NAME, kPanel, kBiasedBytes, kFastShorts, kPairedShorts, map,         along,  dots, blend,
-    halve,    cell,   quantise,     multiply,    mass,          kth_largest, select, dot};
+const Kernels S2S_TABLE = {S2S_NAME, kPanel,   kByteBias, kFastShorts, kPairedShorts, kNarrowBytes,
+                           map,      along,    dots,      blend,       halve,         cell,
+                           quantise, multiply, mass,      kth_largest, select,        dot};
 
 }  // namespace s2s

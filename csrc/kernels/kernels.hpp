@@ -10,6 +10,7 @@ namespace s2s {
 inline constexpr int kLanes = 16;       // Rows and hidden units are padded to this many values.
 inline constexpr int kColumns = 64;     // Matrix columns are padded to this many.
 inline constexpr int kShortSpan = 128;  // i16 products are summed in 32 bits over this many terms.
+inline constexpr int kNarrowSpan = 32;  // Where i8 products are summed in 16 bits, over this many.
 
 enum class Format { f32, i16, i8 };
 
@@ -46,6 +47,7 @@ struct Rounding {
 struct Quantising {
   Format format;
   bool measured;  // Only then does a Rounding tell its error.
+  bool weights;   // They are a matrix's columns.
   int rows, n, words;
   const float* const* values;  // [rows][n]
   std::int32_t* out;           // [rows][words]
@@ -63,10 +65,10 @@ struct Finish {
 struct Product {
   Format format;
   int rows, words, begin, end;
-  int filled;                   // The words beyond these hold only padding.
+  int column_words, filled;     // The words beyond `filled` add nothing.
   const std::int32_t* x;        // [rows][words]
   const Rounding* rounding;     // [rows]
-  const std::int32_t* weights;  // [columns / panel][words][panel]
+  const std::int32_t* weights;  // [columns / panel][column_words][panel]
   const float* scales;          // [columns]
   const float* const* base;     // [rows]
   float* out;
@@ -120,9 +122,10 @@ struct Mass {
 struct Kernels {
   const char* name;
   int panel;           // Columns that are packed together.
-  bool biased_bytes;   // i8 weights are stored plus 128.
+  int byte_bias;       // i8 weights are stored plus this.
   bool fast_shorts;    // i16 products outrun f32 ones.
   bool paired_shorts;  // An i16 row or column ends with two more words, and one for each span.
+  bool narrow_bytes;   // An i8 row ends with one more word for each span.
 
   void (*map)(Map function, const Block& block);
   void (*along)(Along function, const Block& block);

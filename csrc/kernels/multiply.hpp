@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "kernels/narrow.hpp"
 #include "kernels/pairs.hpp"
 #include "kernels/simd.hpp"
 
@@ -15,7 +16,11 @@ static_assert(kPanel > kTileRows);  // A panel is rounded as that many rows, and
 constexpr int kWordsAhead = 1024;  // Of a short tile's weights.
 
 template <Format F>
-using Sum = std::conditional_t<F == Format::f32, Floats, Words>;
+constexpr bool kNarrow = F == Format::i8 && kNarrowBytes;
+
+template <Format F>
+using Sum =
+    std::conditional_t<F == Format::f32, Floats, std::conditional_t<kNarrow<F>, Shorts, Words>>;
 
 template <Format F>
 S2S_INLINE Sum<F> accumulate(Sum<F> sum, Ints w, Ints x) {
@@ -25,10 +30,17 @@ S2S_INLINE Sum<F> accumulate(Sum<F> sum, Ints w, Ints x) {
     return xsimd::fma(xsimd::bitwise_cast<float>(w), xsimd::bitwise_cast<float>(x), sum);
 }
 
+S2S_INLINE Floats floats_of(Words sums) { return xsimd::to_float(Ints(Ints::register_type(sums))); }
+
 // R rows by one panel. Each output is one sum in the order of the words, whatever R is: that makes
 // a row's result independent of its batch.
 template <Format F, int R>
 struct Tile {
+  // Integer sums start anew after this many words, before they can overflow. 0 is never.
+  static constexpr std::size_t kSpan = F == Format::i16 ? kSpanWords
+                                       : kNarrow<F>     ? kNarrowWords
+                                                        : 0;
+
   const std::size_t words;
   const std::int32_t *x, *panel;
   const std::uintptr_t wanted;  // The weights to prefetch, which may be past the end.
@@ -66,7 +78,10 @@ struct Tile {
   // Both of these set the sums to those of words [k, last).
   S2S_INLINE void sum_plainly(std::size_t k, std::size_t last, const Rounding* rounding) {
     each([&](int r, int v) S2S_LAMBDA {
-      sums[r][v] = Sum<F>{} + (F == Format::i8 && kBiasedBytes ? -128 * rounding[r].sum : 0);
+      if constexpr (kNarrow<F>)
+        sums[r][v] = Shorts(word(words - 1 - k / kSpan, r).data);
+      else
+        sums[r][v] = Sum<F>{} + (F == Format::i8 ? -kByteBias * rounding[r].sum : 0);
     });
     do add_word(k);
     while (++k < last);
@@ -92,8 +107,10 @@ struct Tile {
   S2S_INLINE Floats sum(int r, int v) const {
     if constexpr (F == Format::f32)
       return sums[r][v];
+    else if constexpr (kNarrow<F>)
+      return floats_of(dot_shorts(Words{}, Ints::register_type(sums[r][v]), Ints(0x10001)));
     else
-      return xsimd::to_float(Ints(Ints::register_type(sums[r][v])));
+      return floats_of(sums[r][v]);
   }
 };
 
@@ -102,13 +119,13 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
   if constexpr (R > 1)
     if (height < R) return tile<F, kInPairs, R - 1>(p, row, column, height, ahead);
   const std::size_t words = p.words, filled = p.filled;
-  const std::int32_t* panel = p.weights + column * words;
+  const std::int32_t* panel = p.weights + std::size_t(column) * p.column_words;
   Tile<F, R> t{words, p.x + row * words, panel, std::uintptr_t(panel) + sizeof(*panel) * ahead, {}};
   Floats earlier[R][kTileVectors];  // The sums of all spans but the last.
   std::size_t first = 0;
-  for (;; first += kSpanWords) {
-    const bool is_last = F != Format::i16 || first + kSpanWords >= filled;
-    const std::size_t last = is_last ? filled : first + kSpanWords;
+  for (;; first += t.kSpan) {
+    const bool is_last = !t.kSpan || first + t.kSpan >= filled;
+    const std::size_t last = is_last ? filled : first + t.kSpan;
     if constexpr (kInPairs)
       t.sum_in_pairs(first, last);
     else
@@ -119,8 +136,7 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
     else
       t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] += t.sum(r, v); });
   }
-  if (F == Format::i16 && first == 0)
-    t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = Floats(0.f); });
+  if (t.kSpan && first == 0) t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = Floats(0.f); });
 
   Floats scales[kTileVectors], bias[kTileVectors];
 #pragma GCC unroll 4
@@ -138,10 +154,10 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
   t.each([&](int r, int v) S2S_LAMBDA {
     if (v == 0) base = bases[r] + column, scale = Floats(rounding[r].scale);
     Floats y = load(base + v * kWidth) + bias[v];
-    if constexpr (F == Format::f32) y += t.sum(r, v);
-    if constexpr (F == Format::i8) y = xsimd::fma(t.sum(r, v), scales[v] * scale, y);
-    if constexpr (F == Format::i16)
-      y = xsimd::fma(t.sum(r, v) + earlier[r][v], scales[v] * scale, y);
+    if constexpr (F == Format::f32)
+      y += t.sum(r, v);
+    else
+      y = xsimd::fma(t.kSpan ? t.sum(r, v) + earlier[r][v] : t.sum(r, v), scales[v] * scale, y);
     at_least(least, y).store_unaligned(out + r * stride + v * kWidth);
   });
 }
@@ -157,8 +173,9 @@ void multiply_as(const Product& p) {
       const int height = low + (t < taller);
       // The first tile waits for its panel. Those after it fetch the next one, a cache line of
       // each word at a time.
-      const int line = t - 1,
-                ahead = line >= 0 && line * kLanes < kPanel ? p.words * kPanel + line * kLanes : 0;
+      const int line = t - 1, ahead = line >= 0 && line * kLanes < kPanel
+                                          ? p.column_words * kPanel + line * kLanes
+                                          : 0;
       tile<F, kInPairs, kRows>(p, row, column, height, ahead);
       row += height;
     }

@@ -1,6 +1,7 @@
 // Rounding a row to integers, as an operand of a product.
 #pragma once
 
+#include "kernels/narrow.hpp"
 #include "kernels/pairs.hpp"
 #include "kernels/simd.hpp"
 
@@ -25,9 +26,9 @@ S2S_INLINE float squared_norm(const float* row, int n, Floats& largest) {
 }
 
 // The step between integers. For i16, each span's norm stays under √2³¹ in both operands, so by
-// Cauchy–Schwarz no 32-bit sum overflows.
+// Cauchy–Schwarz no 32-bit sum overflows. For i8, narrow.hpp may have limits of its own.
 template <class Integer>
-S2S_INLINE Rounding choose_scale(const float* row, int n) {
+S2S_INLINE Rounding choose_scale(const float* row, int n, bool weights) {
   Floats largest(0.f);
   float total = 0, heaviest = 0;
   for (int begin = 0; begin < n; begin += kShortSpan) {
@@ -38,7 +39,8 @@ S2S_INLINE Rounding choose_scale(const float* row, int n) {
   }
   constexpr float kLargest = sizeof(Integer) == 1 ? 127 : kPairedShorts ? 16383 : 32767;
   float scale = xsimd::reduce_max(largest) * (1 / kLargest);
-  const float safe = sizeof(Integer) == 1 ? 0 : __builtin_sqrtf(heaviest) * (1 / 46300.f);
+  const float safe = sizeof(Integer) == 1 ? narrow_scale(row, n, weights)
+                                          : __builtin_sqrtf(heaviest) * (1 / 46300.f);
   scale = safe > scale ? safe : scale;
   return {scale > 1e-20f ? scale : 1e-20f, __builtin_sqrtf(total), 0, 0};
 }
@@ -69,13 +71,17 @@ template <class Integer, bool kMeasured>
 void round_rows(const Quantising& given) {
   constexpr int kRowsInTurn = 8;
   const Quantising q = given;
+  const int padded = (q.n + kLanes - 1) / kLanes * kLanes;
   for (std::size_t first = 0, end = 0; end < std::size_t(q.rows); first = end) {
     end = first + kRowsInTurn < std::size_t(q.rows) ? first + kRowsInTurn : q.rows;
-    for (auto r = first; r < end; ++r) q.rounding[r] = choose_scale<Integer>(q.values[r], q.n);
+    for (auto r = first; r < end; ++r)
+      q.rounding[r] = choose_scale<Integer>(q.values[r], q.n, q.weights);
     for (auto r = first; r < end; ++r)
       round_row<Integer, kMeasured>(q.values[r], q.n, q.out + r * q.words, q.rounding[r]);
     for (auto r = first; r < end && sizeof(Integer) == 2 && in_pairs(q.rows); ++r)
-      append_pair_terms(q.out + r * q.words, (q.n + kLanes - 1) / kLanes * kLanes / 2);
+      append_pair_terms(q.out + r * q.words, padded / 2);
+    for (auto r = first; r < end && sizeof(Integer) == 1; ++r)
+      append_narrow_terms(q.out + r * q.words, padded / 4);
   }
 }
 

@@ -20,13 +20,16 @@ constexpr float kInfinity = __builtin_inff();
 // Sums have this type, not Ints: converting to the intrinsics' 64-bit lanes and back makes GCC 12
 // keep two copies of each accumulator, and so spill them all.
 using Words [[gnu::vector_size(kWidth * 4)]] = std::int32_t;
+using Shorts [[gnu::vector_size(kWidth * 4)]] = std::uint16_t;
 
 // kTileRows × kTileVectors accumulators, with their operands, fill the register file.
 // dot_shorts and dot_bytes add each word's two or four products to its 32-bit lane.
+// Where the latter takes unsigned weights, they are stored plus kByteBias.
 #if defined(__AVX512VNNI__)
 
 constexpr int kTileRows = 6, kTileVectors = 4;
-constexpr bool kBiasedBytes = true, kFastShorts = true;
+constexpr int kByteBias = 128;
+constexpr bool kFastShorts = true;
 
 S2S_INLINE Words dot_shorts(Words sum, __m512i w, __m512i x) {
   return Words(_mm512_dpwssd_epi32(__m512i(sum), w, x));
@@ -38,23 +41,24 @@ S2S_INLINE Words dot_bytes(Words sum, __m512i w, __m512i x) {
 
 #elif defined(__AVX2__)
 
-constexpr int kTileRows = 4, kTileVectors = 2;
-constexpr bool kBiasedBytes = false, kFastShorts = true;
+constexpr int kTileRows = 6, kTileVectors = 2;
+constexpr int kByteBias = 90;
+constexpr bool kFastShorts = true;
 
 S2S_INLINE Words dot_shorts(Words sum, __m256i w, __m256i x) {
   return sum + Words(_mm256_madd_epi16(w, x));
 }
 
-// The byte multiply-add saturates at 32767. With w's sign moved to x it reaches 2 × 127².
-S2S_INLINE Words dot_bytes(Words sum, __m256i w, __m256i x) {
-  const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w));
-  return dot_shorts(sum, pairs, _mm256_set1_epi16(1));
+// Here each half of the lane has a sum of its own: see narrow.hpp.
+S2S_INLINE Shorts dot_bytes(Shorts sum, __m256i w, __m256i x) {
+  return sum + Shorts(_mm256_maddubs_epi16(w, x));
 }
 
 #elif defined(__SSE2__)
 
 constexpr int kTileRows = 4, kTileVectors = 2;
-constexpr bool kBiasedBytes = false, kFastShorts = true;
+constexpr int kByteBias = 0;
+constexpr bool kFastShorts = true;
 
 S2S_INLINE Words dot_shorts(Words sum, __m128i w, __m128i x) {
   return sum + Words(_mm_madd_epi16(w, x));
@@ -69,7 +73,8 @@ S2S_INLINE Words dot_bytes(Words sum, __m128i w, __m128i x) {
 #elif defined(__aarch64__)
 
 constexpr int kTileRows = 5, kTileVectors = 4;
-constexpr bool kBiasedBytes = false, kFastShorts = false;
+constexpr int kByteBias = 0;
+constexpr bool kFastShorts = false;
 
 S2S_INLINE Words dot_shorts(Words sum, int32x4_t w, int32x4_t x) {
   const int16x8_t a = vreinterpretq_s16_s32(w), b = vreinterpretq_s16_s32(x);

@@ -108,6 +108,20 @@ TEST(integer_products_neither_saturate_nor_overflow) {
     for (const Floats& rows : {signs, twice}) checked_product(kernels, format, rows, signs, depth);
 }
 
+// A row times itself has the largest sum that its norm allows, and times its opposite the least.
+TEST(rows_times_themselves_do_not_overflow) {
+  for (const int depth : {2, 32, 45})
+    for (unsigned seed = 0; seed < 40; ++seed) {
+      Floats rows = normal(12 * depth, 1, seed);
+      const float least = seed % 10 * 0.2f;
+      for (float& x : rows) x = std::abs(x) < least ? 0 : seed % 2 ? std::copysign(1.f, x) : x;
+      Floats both = rows;
+      for (const float x : rows) both.push_back(-x);
+      for (const Format format : {Format::i16, Format::i8})
+        checked_product(kernels, format, rows, both, depth);
+    }
+}
+
 TEST(a_product_adds_its_bias_once_and_rectifies_last) {
   for (const Format format : {Format::f32, Format::i16, Format::i8})
     for (const int depth : {7, 300}) {  // An i16 product of the second takes three passes.
