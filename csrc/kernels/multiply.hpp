@@ -23,6 +23,9 @@ using Sum =
     std::conditional_t<F == Format::f32, Floats, std::conditional_t<kNarrow<F>, Shorts, Words>>;
 
 template <Format F>
+using Total = std::conditional_t<kNarrow<F>, Words, Floats>;  // Of several spans' sums.
+
+template <Format F>
 S2S_INLINE Sum<F> accumulate(Sum<F> sum, Ints w, Ints x) {
   if constexpr (F == Format::i16) return dot_shorts(sum, w, x);
   if constexpr (F == Format::i8) return dot_bytes(sum, w, x);
@@ -30,6 +33,7 @@ S2S_INLINE Sum<F> accumulate(Sum<F> sum, Ints w, Ints x) {
     return xsimd::fma(xsimd::bitwise_cast<float>(w), xsimd::bitwise_cast<float>(x), sum);
 }
 
+S2S_INLINE Floats floats_of(Floats sums) { return sums; }
 S2S_INLINE Floats floats_of(Words sums) { return xsimd::to_float(Ints(Ints::register_type(sums))); }
 
 // R rows by one panel. Each output is one sum in the order of the words, whatever R is: that makes
@@ -104,11 +108,9 @@ struct Tile {
     } while ((k += 3) < last);
   }
 
-  S2S_INLINE Floats sum(int r, int v) const {
-    if constexpr (F == Format::f32)
-      return sums[r][v];
-    else if constexpr (kNarrow<F>)
-      return floats_of(dot_shorts(Words{}, Ints::register_type(sums[r][v]), Ints(0x10001)));
+  S2S_INLINE Total<F> sum(int r, int v) const {
+    if constexpr (kNarrow<F>)
+      return dot_shorts(Words{}, Ints::register_type(sums[r][v]), Ints(0x10001));
     else
       return floats_of(sums[r][v]);
   }
@@ -121,7 +123,7 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
   const std::size_t words = p.words, filled = p.filled;
   const std::int32_t* panel = p.weights + std::size_t(column) * p.column_words;
   Tile<F, R> t{words, p.x + row * words, panel, std::uintptr_t(panel) + sizeof(*panel) * ahead, {}};
-  Floats earlier[R][kTileVectors];  // The sums of all spans but the last.
+  Total<F> earlier[R][kTileVectors];  // The sums of all spans but the last.
   std::size_t first = 0;
   for (;; first += t.kSpan) {
     const bool is_last = !t.kSpan || first + t.kSpan >= filled;
@@ -136,7 +138,7 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
     else
       t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] += t.sum(r, v); });
   }
-  if (t.kSpan && first == 0) t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = Floats(0.f); });
+  if (t.kSpan && first == 0) t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = Total<F>{}; });
 
   Floats scales[kTileVectors], bias[kTileVectors];
 #pragma GCC unroll 4
@@ -154,10 +156,8 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
   t.each([&](int r, int v) S2S_LAMBDA {
     if (v == 0) base = bases[r] + column, scale = Floats(rounding[r].scale);
     Floats y = load(base + v * kWidth) + bias[v];
-    if constexpr (F == Format::f32)
-      y += t.sum(r, v);
-    else
-      y = xsimd::fma(t.kSpan ? t.sum(r, v) + earlier[r][v] : t.sum(r, v), scales[v] * scale, y);
+    const Floats sum = floats_of(t.kSpan ? t.sum(r, v) + earlier[r][v] : t.sum(r, v));
+    y = F == Format::f32 ? y + sum : xsimd::fma(sum, scales[v] * scale, y);
     at_least(least, y).store_unaligned(out + r * stride + v * kWidth);
   });
 }
