@@ -87,6 +87,11 @@ struct Tile {
       else
         sums[r][v] = Sum<F>{} + (F == Format::i8 ? -kByteBias * rounding[r].sum : 0);
     });
+    if (kNarrow<F> && R == 1 && last == k + kSpan) {  // Here a loop's own work would count.
+#pragma GCC unroll 8
+      for (int i = 0; i < kNarrowWords; ++i) add_word(k + i);
+      return;
+    }
     do add_word(k);
     while (++k < last);
   }
@@ -173,9 +178,8 @@ void multiply_as(const Product& p) {
       const int height = low + (t < taller);
       // The first tile waits for its panel. Those after it fetch the next one, a cache line of
       // each word at a time.
-      const int line = t - 1, ahead = line >= 0 && line * kLanes < kPanel
-                                          ? p.column_words * kPanel + line * kLanes
-                                          : 0;
+      const int line = t - 1, next = p.column_words * kPanel;
+      const int ahead = line >= 0 && line * kLanes < kPanel ? next + line * kLanes : 0;
       tile<F, kInPairs, kRows>(p, row, column, height, ahead);
       row += height;
     }
