@@ -129,6 +129,8 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
   const std::int32_t* panel = p.weights + std::size_t(column) * p.column_words;
   Tile<F, R> t{words, p.x + row * words, panel, std::uintptr_t(panel) + sizeof(*panel) * ahead, {}};
   Total<F> earlier[R][kTileVectors];  // The sums of all spans but the last.
+  const auto clear = [&](int r, int v) S2S_LAMBDA { earlier[r][v] = Total<F>{}; };
+  if (kNarrow<F>) t.each(clear);  // Beside its many spans, that costs nothing.
   std::size_t first = 0;
   for (;; first += t.kSpan) {
     const bool is_last = !t.kSpan || first + t.kSpan >= filled;
@@ -138,12 +140,12 @@ void tile(const Product& p, int row, int column, int height, int ahead) {
     else
       t.sum_plainly(first, last, p.rounding + row);
     if (is_last) break;
-    if (first == 0)
+    if (!kNarrow<F> && first == 0)
       t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = t.sum(r, v); });
     else
       t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] += t.sum(r, v); });
   }
-  if (t.kSpan && first == 0) t.each([&](int r, int v) S2S_LAMBDA { earlier[r][v] = Total<F>{}; });
+  if (F == Format::i16 && first == 0) t.each(clear);
 
   Floats scales[kTileVectors], bias[kTileVectors];
 #pragma GCC unroll 4
