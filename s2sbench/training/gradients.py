@@ -1,5 +1,7 @@
 """A batch's gradients, by plain PyTorch on any device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,6 +16,19 @@ from s2sbench.plugins.contract import Loss
 from s2sbench.settings import TrainSettings
 
 
+@contextmanager
+def _bf16_on_the_cpu() -> Iterator[None]:
+    """Autocast hands an LSTM to oneDNN even where that has no bf16, and then fails."""
+    onednn: Any = torch.backends.mkldnn
+    before = onednn.enabled
+    onednn.enabled = before and output.ONEDNN_HAS_BF16
+    try:
+        with torch.autocast("cpu", torch.bfloat16):
+            yield
+    finally:
+        onednn.enabled = before
+
+
 class Objective(nn.Module):
     """A batch's summed loss, times `scale`."""
 
@@ -25,7 +40,7 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, scale: float) -> Tensor:
         # On a GPU, autocast may run cuDNN's layers in fp16, which would need loss scaling: they keep fp32.
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        with _bf16_on_the_cpu() if self.dtype == torch.bfloat16 else nullcontext():
             features = forced_features(self.model, batch)
         if self.loss is None:
             fused = output.CrossEntropy(batch.labels, batch.counted, scale, self.dtype, self.smoothing)
