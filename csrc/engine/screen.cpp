@@ -9,6 +9,8 @@ namespace {
 
 // A word stays rounded only if its error is likely to move the normaliser by less than this.
 constexpr float kNegligible = 5e-5f, kNegligibleIfLossy = 5e-4f;
+// Narrow bytes are rounded more coarsely. With this, scores are no further off than elsewhere.
+constexpr float kNegligibleIfNarrow = 3e-5f;
 constexpr float kLargestBound = 4;
 
 float normaliser(Mass mass) { return mass.max + std::log(mass.sum); }
@@ -129,7 +131,8 @@ void Screen::set_floors(int member) {
   auto& [projection, run] = members_[member];
   Tally& own = tallies_[member];
   const float log_sum = normaliser(own.mass);
-  const float negligible = projection->lossy() ? kNegligibleIfLossy : kNegligible;
+  const float strict = projection->kernels().narrow_bytes ? kNegligibleIfNarrow : kNegligible;
+  const float negligible = projection->lossy() ? kNegligibleIfLossy : strict;
   own.floor = own.weighty =
       run.rounded ? log_sum + std::log(negligible / likely_error(member)) : -kNever;
   if (forced()) return;
