@@ -9,7 +9,7 @@ namespace {
 
 // A word stays rounded only if its error is likely to move the normaliser by less than this.
 constexpr float kNegligible = 5e-5f, kNegligibleIfLossy = 5e-4f;
-// Narrow bytes are rounded more coarsely. With this, scores are no further off than elsewhere.
+// Narrow bytes are rounded more coarsely. This keeps a trained model's scores as close.
 constexpr float kNegligibleIfNarrow = 3e-5f;
 constexpr float kLargestBound = 4;
 
