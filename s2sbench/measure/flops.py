@@ -15,6 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from s2sbench.data.pairs import Pair
 from s2sbench.data.vocabulary import BOS, UNK
 from s2sbench.decoding.members import Member
+from s2sbench.models import onednn
 from s2sbench.models.encoder import RecurrentEncoder
 from s2sbench.models.seq2seq import Seq2Seq, restore_model
 from s2sbench.plugins.contract import Encoded
@@ -31,22 +32,20 @@ _SAMPLES = 5  # Three to fit a parabola, and two to test it.
 def _as_written(model: Seq2Seq) -> Iterator[None]:
     """The counter cannot see into fused LSTMs, attention or Transformer layers, and it would count the
     input with which the default encoder shuts out padding."""
-    onednn: Any = torch.backends.mkldnn
 
-    def switch(onednn_on: bool, fast_path_on: bool, padding: bool) -> None:
-        onednn.enabled = onednn_on
+    def switch(fast_path_on: bool, padding: bool) -> None:
         torch.backends.mha.set_fastpath_enabled(fast_path_on)
         for module in model.modules():
             if isinstance(module, RecurrentEncoder):
                 module.expects_padding = padding
 
-    before = onednn.enabled, torch.backends.mha.get_fastpath_enabled()
-    switch(False, False, padding=False)
+    before = torch.backends.mha.get_fastpath_enabled()
+    switch(False, padding=False)
     try:
-        with sdpa_kernel(SDPBackend.MATH), torch.no_grad():
+        with onednn.avoided(), sdpa_kernel(SDPBackend.MATH), torch.no_grad():
             yield
     finally:
-        switch(*before, padding=True)
+        switch(before, padding=True)
 
 
 def _count(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
-ONEDNN_HAS_BF16 = _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+from s2sbench.models import onednn
+
 _CHUNK_LOGITS = 1 << 24
 _RULED_OUT = -1e3  # No softmax learns such a log-probability: it is a mask.
 _SMALLEST_FUSED = 1 << 14  # Weights. A smaller layer costs little, and stays in fp32.
@@ -33,10 +33,10 @@ def mean_logp(members: list[Tensor]) -> Tensor:
 
 def _product(a: Tensor, b: Tensor, base: Tensor | None = None) -> Tensor:
     """a @ b + base. On AMD CPUs, oneDNN multiplies fp32 twice as fast as the library that torch picks."""
-    onednn = _HAS_ONEDNN and a.is_cpu and (a.dtype == torch.float32 or ONEDNN_HAS_BF16)
-    if onednn and base is not None and base.dim() == 1:  # addmm would first copy a bias into every row.
+    by_onednn = onednn.AVAILABLE and a.is_cpu and (a.dtype == torch.float32 or onednn.HAS_BF16)
+    if by_onednn and base is not None and base.dim() == 1:  # addmm would first copy a bias into every row.
         return torch.ops.mkldnn._linear_pointwise(a, b.t(), base, "none", [], "")
-    if not onednn or a.dtype != torch.float32:
+    if not by_onednn or a.dtype != torch.float32:
         return a @ b if base is None else torch.addmm(base, a, b)
     if base is None and not a.is_contiguous() and a.numel() > b.numel():
         # oneDNN would copy the large one to transpose it.

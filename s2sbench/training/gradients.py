@@ -1,7 +1,5 @@
 """A batch's gradients, by plain PyTorch on any device."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -9,24 +7,11 @@ from torch import Tensor, nn
 
 from s2sbench.data.batches import Indices, Sentences, pieces
 from s2sbench.graphs.replay import quiet_cuda
-from s2sbench.models import output
+from s2sbench.models import onednn, output
 from s2sbench.models.forcing import Batch, forced_features, make_batch
 from s2sbench.models.seq2seq import Seq2Seq
 from s2sbench.plugins.contract import Loss
 from s2sbench.settings import TrainSettings
-
-
-@contextmanager
-def _bf16_on_the_cpu() -> Iterator[None]:
-    """Autocast hands an LSTM to oneDNN even where that has no bf16, and then fails."""
-    onednn: Any = torch.backends.mkldnn
-    before = onednn.enabled
-    onednn.enabled = before and output.ONEDNN_HAS_BF16
-    try:
-        with torch.autocast("cpu", torch.bfloat16):
-            yield
-    finally:
-        onednn.enabled = before
 
 
 class Objective(nn.Module):
@@ -39,13 +24,18 @@ class Objective(nn.Module):
         self.dtype = torch.bfloat16 if settings.train_precision == "bf16" else torch.float32
 
     def forward(self, batch: Batch, scale: float) -> Tensor:
+        bf16 = self.dtype == torch.bfloat16
+        # Autocast hands an LSTM to oneDNN even where that has no bf16, and then fails.
         # On a GPU, autocast may run cuDNN's layers in fp16, which would need loss scaling: they keep fp32.
-        with _bf16_on_the_cpu() if self.dtype == torch.bfloat16 else nullcontext():
+        with (
+            onednn.avoided(bf16 and not onednn.HAS_BF16),
+            torch.autocast("cpu", torch.bfloat16, enabled=bf16),
+        ):
             features = forced_features(self.model, batch)
         if self.loss is None:
             fused = output.CrossEntropy(batch.labels, batch.counted, scale, self.dtype, self.smoothing)
             return fused(self.model.decoder.fc, *features)
-        with torch.autocast(batch.labels.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        with torch.autocast(batch.labels.device.type, torch.bfloat16, enabled=bf16):
             logits = output.logits(self.model.decoder.fc, *features)
         return self.loss(logits.float(), batch.labels, self.progress) * (len(batch.labels) * scale)
 
